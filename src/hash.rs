@@ -1,0 +1,91 @@
+//! Seeded hashes that read the whole key, so that no family of keys collides by construction.
+
+use std::hash::{BuildHasher, RandomState};
+
+/// Input is absorbed in blocks of this many bytes; see [`Seed::absorb`].
+pub const BLOCK: usize = 32;
+
+/// The secret of one state's hashes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Seed([u64; 3]);
+
+/// Multiplies to 128 bits and folds the halves, which spreads every input bit over the result.
+#[inline(always)]
+fn fold(left: u64, right: u64) -> u64 {
+    let product = u128::from(left) * u128::from(right);
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline(always)]
+fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.first_chunk().copied().unwrap_or([0; N])
+}
+
+#[inline(always)]
+fn last<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.last_chunk().copied().unwrap_or([0; N])
+}
+
+/// Two words that hold all of up to 16 bytes. Slices of one length are equal if their words are.
+#[inline(always)]
+pub fn short_words(bytes: &[u8]) -> (u64, u64) {
+    match bytes.len() {
+        8.. => (u64::from_le_bytes(first(bytes)), u64::from_le_bytes(last(bytes))),
+        4.. => (u32::from_le_bytes(first(bytes)).into(), u32::from_le_bytes(last(bytes)).into()),
+        0 => (0, 0),
+        length => (u64::from(bytes[0]) | u64::from(bytes[length / 2]) << 8, bytes[length - 1].into()),
+    }
+}
+
+impl Seed {
+    pub fn random() -> Self {
+        let first = RandomState::new().hash_one(0u8);
+        let next = |word: u64| fold(word ^ 0x6A09_E667_F3BC_C909, 0x9E37_79B9_7F4A_7C15);
+        Self([first, next(first), next(next(first))])
+    }
+
+    #[inline(always)]
+    pub fn word(&self, word: u64) -> u32 {
+        // One fold leaves keys in arithmetic progression clustered for some seeds.
+        (fold(word ^ self.0[0], self.0[1]).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, bytes: &[u8]) -> u32 {
+        if bytes.len() <= 16 {
+            return self.tail(0, bytes, bytes.len());
+        }
+        self.finish(self.absorb(0, bytes), bytes)
+    }
+
+    /// Advances `state` over the whole blocks of `bytes`. A string that extends another can start
+    /// from that one's state, so appending hashes only the new part.
+    #[inline]
+    pub fn absorb(&self, mut state: u64, bytes: &[u8]) -> u64 {
+        for block in bytes.as_chunks::<BLOCK>().0 {
+            let word = |index: usize| u64::from_le_bytes(first(&block[index * 8..]));
+            state = fold(word(0) ^ state ^ self.0[0], word(1) ^ self.0[1])
+                ^ fold(word(2) ^ self.0[2], word(3) ^ self.0[0]).rotate_left(29);
+        }
+        state
+    }
+
+    /// The hash of `bytes`, given the state after all its whole blocks.
+    #[inline]
+    pub fn finish(&self, state: u64, bytes: &[u8]) -> u32 {
+        let rest = bytes.as_chunks::<BLOCK>().1;
+        if rest.len() <= 16 {
+            return self.tail(state, rest, bytes.len());
+        }
+        let (low, high) = short_words(&rest[..16]);
+        self.tail(fold(low ^ state ^ self.0[2], high ^ self.0[0]), &rest[16..], bytes.len())
+    }
+
+    #[inline(always)]
+    fn tail(&self, state: u64, rest: &[u8], length: usize) -> u32 {
+        let (low, high) = short_words(rest);
+        let mixed = fold(low ^ state ^ self.0[0], high ^ self.0[1]).wrapping_add(length as u64);
+        (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    }
+}

@@ -1,0 +1,6 @@
+//! A Lua 5.1 runtime for servers that run one Lua thread per request.
+
+mod bytecode;
+mod hash;
+mod memory;
+mod native_stack;

@@ -1,0 +1,261 @@
+//! The allocator handle that every layer shares, and a vector whose growth can be refused.
+//!
+//! Every byte that a script can cause to be allocated goes through an [`Allocator`], so the host's
+//! `lua_Alloc` sees it and may refuse it.
+
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+
+use allocator_api2::alloc::AllocError;
+
+/// The host's `lua_Alloc`.
+pub type AllocateFunction = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
+
+/// The only alignment that a host's allocator is assumed to give.
+const ALIGNMENT: usize = 8;
+
+/// An allocation was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+/// The default allocator.
+///
+/// # Safety
+/// `block` is null or came from this function.
+pub unsafe extern "C" fn system_allocate(
+    _data: *mut c_void,
+    block: *mut c_void,
+    _old_size: usize,
+    new_size: usize,
+) -> *mut c_void {
+    // SAFETY: the caller passes null or a live block from malloc.
+    unsafe {
+        if new_size == 0 {
+            libc::free(block);
+            ptr::null_mut()
+        } else if block.is_null() {
+            libc::malloc(new_size)
+        } else {
+            libc::realloc(block, new_size)
+        }
+    }
+}
+
+/// One state's allocator and its accounts.
+pub struct Memory {
+    pub function: Cell<AllocateFunction>,
+    pub data: Cell<*mut c_void>,
+    /// Bytes now held from the host.
+    pub held: Cell<usize>,
+    /// Growth past this many bytes is refused without asking the host.
+    pub limit: Cell<usize>,
+    /// Set when `limit`, and not the host, refused a request.
+    pub hit_limit: Cell<bool>,
+    /// Set while the host's function runs. It may call `lua_gc`, which must not collect then.
+    pub in_host: Cell<bool>,
+}
+
+impl Memory {
+    pub fn new(function: AllocateFunction, data: *mut c_void) -> Self {
+        Self {
+            function: Cell::new(function),
+            data: Cell::new(data),
+            held: Cell::new(0),
+            limit: Cell::new(isize::MAX as usize),
+            hit_limit: Cell::new(false),
+            in_host: Cell::new(false),
+        }
+    }
+
+    /// Allocates, resizes or frees, as `lua_Alloc` does. Null means refused, or freed.
+    ///
+    /// # Safety
+    /// `block` is null with `old_size` 0, or a live block of `old_size` bytes from this `Memory`.
+    pub unsafe fn resize(&self, block: *mut u8, old_size: usize, new_size: usize) -> *mut u8 {
+        if new_size > old_size && new_size - old_size > self.limit.get().saturating_sub(self.held.get()) {
+            self.hit_limit.set(self.limit.get() < isize::MAX as usize);
+            return ptr::null_mut();
+        }
+        self.in_host.set(true);
+        // SAFETY: the caller's contract is `lua_Alloc`'s.
+        let result = unsafe { self.function.get()(self.data.get(), block.cast(), old_size, new_size) };
+        self.in_host.set(false);
+        if !result.is_null() || new_size == 0 {
+            self.held.set(self.held.get() - old_size + new_size);
+        }
+        result.cast()
+    }
+}
+
+/// A copyable handle to a [`Memory`].
+#[derive(Clone, Copy)]
+pub struct Allocator(NonNull<Memory>);
+
+impl Allocator {
+    /// # Safety
+    /// `memory` must outlive the handle, its copies, and everything allocated through them.
+    pub unsafe fn new(memory: NonNull<Memory>) -> Self {
+        Self(memory)
+    }
+
+    /// An allocator on `malloc`, for work that belongs to no state.
+    pub fn system() -> Self {
+        thread_local! {
+            static SYSTEM: Memory = Memory::new(system_allocate, ptr::null_mut());
+        }
+        // The handle cannot leave this OS thread, and a `Memory` has no destructor to run at its exit.
+        SYSTEM.with(|memory| Self(NonNull::from(memory)))
+    }
+}
+
+impl Deref for Allocator {
+    type Target = Memory;
+
+    #[inline]
+    fn deref(&self) -> &Memory {
+        // SAFETY: the contract of `Allocator::new`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+// SAFETY: blocks stay valid until freed, and all copies of the handle share one `Memory`. A block
+// that needs more than the host's alignment is padded, and its last padding byte holds the padding.
+unsafe impl allocator_api2::alloc::Allocator for Allocator {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        if layout.align() > 128 {
+            return Err(AllocError);
+        }
+        // SAFETY: a fresh allocation, with room for the padding that is skipped.
+        unsafe {
+            let mut block =
+                NonNull::new(self.resize(ptr::null_mut(), 0, padded_size(layout))).ok_or(AllocError)?;
+            if layout.align() > ALIGNMENT {
+                let padding = layout.align() - block.addr().get() % layout.align();
+                block = block.add(padding);
+                block.sub(1).write(padding as u8);
+            }
+            Ok(NonNull::slice_from_raw_parts(block, layout.size()))
+        }
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: `allocate` made the block for this layout, and recorded any padding before it.
+        unsafe {
+            let padding = if layout.align() > ALIGNMENT { block.sub(1).read() } else { 0 };
+            self.resize(block.as_ptr().sub(padding.into()), padded_size(layout), 0);
+        }
+    }
+
+    unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        if old.align().max(new.align()) > ALIGNMENT {
+            let moved = self.allocate(new)?;
+            // SAFETY: the blocks are distinct, and the new one is at least as large.
+            unsafe {
+                moved.cast::<u8>().copy_from_nonoverlapping(block, old.size());
+                self.deallocate(block, old);
+            }
+            return Ok(moved);
+        }
+        // SAFETY: the block has no padding, so it is the host's own block.
+        let moved = unsafe { self.resize(block.as_ptr(), padded_size(old), padded_size(new)) };
+        Ok(NonNull::slice_from_raw_parts(NonNull::new(moved).ok_or(AllocError)?, new.size()))
+    }
+}
+
+fn padded_size(layout: Layout) -> usize {
+    if layout.align() > ALIGNMENT { layout.size() + layout.align() } else { layout.size().max(1) }
+}
+
+/// A vector that offers no way to grow without checking for failure.
+pub struct List<T>(allocator_api2::vec::Vec<T, Allocator>);
+
+impl<T> List<T> {
+    #[inline]
+    pub fn new(allocator: Allocator) -> Self {
+        Self(allocator_api2::vec::Vec::new_in(allocator))
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+        if self.0.capacity() - self.0.len() >= additional { Ok(()) } else { self.grow(additional) }
+    }
+
+    #[cold]
+    fn grow(&mut self, additional: usize) -> Result<(), OutOfMemory> {
+        self.0.try_reserve(additional).map_err(|_| OutOfMemory)
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) -> Result<(), OutOfMemory> {
+        self.reserve(1)?;
+        let length = self.0.len();
+        // SAFETY: there is room for one more item, and it is written before it is counted.
+        unsafe {
+            self.0.as_mut_ptr().add(length).write(item);
+            self.0.set_len(length + 1);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<T> {
+        self.0.pop()
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
+        self.0.retain(keep);
+    }
+}
+
+impl<T: Copy> List<T> {
+    #[inline]
+    pub fn extend_from_slice(&mut self, items: &[T]) -> Result<(), OutOfMemory> {
+        self.reserve(items.len())?;
+        let length = self.0.len();
+        // SAFETY: there is room for the items, which cannot overlap a vector borrowed mutably.
+        unsafe {
+            self.0.as_mut_ptr().add(length).copy_from_nonoverlapping(items.as_ptr(), items.len());
+            self.0.set_len(length + items.len());
+        }
+        Ok(())
+    }
+
+    pub fn resize(&mut self, length: usize, item: T) -> Result<(), OutOfMemory> {
+        self.reserve(length.saturating_sub(self.0.len()))?;
+        self.0.resize(length, item);
+        Ok(())
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
