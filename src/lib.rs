@@ -4,3 +4,4 @@ mod bytecode;
 mod hash;
 mod memory;
 mod native_stack;
+mod number;

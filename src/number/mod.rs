@@ -1,0 +1,33 @@
+//! Numbers as Lua 5.1 reads, writes and rounds them. Nothing here allocates or depends on the locale.
+
+mod format;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+pub use format::{NumberText, format};
+pub use parse::parse;
+
+/// Rounds down without calling libm, which `f64::floor` does on x86-64 before SSE4.1.
+#[inline(always)]
+pub fn floor(number: f64) -> f64 {
+    if cfg!(any(not(target_arch = "x86_64"), target_feature = "sse4.1")) {
+        return number.floor();
+    }
+    /// Every number of this size or more is whole.
+    const ALL_WHOLE: f64 = (1u64 << 52) as f64;
+    if number.abs() < ALL_WHOLE {
+        // SAFETY: the number is finite and within the range of `i64`.
+        let truncated = unsafe { number.to_int_unchecked::<i64>() } as f64;
+        // Only -0 needs its sign back.
+        (truncated - if truncated > number { 1.0 } else { 0.0 }).copysign(number)
+    } else {
+        number
+    }
+}
+
+/// Lua's `%` operator.
+#[inline(always)]
+pub fn modulo(dividend: f64, divisor: f64) -> f64 {
+    dividend - floor(dividend / divisor) * divisor
+}

@@ -1,0 +1,74 @@
+use std::ffi::CString;
+
+use super::*;
+
+fn random_words() -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(0x2545_F491_4F6C_DD1Du64), |word| {
+        let word = word ^ word << 13;
+        let word = word ^ word >> 7;
+        Some(word ^ word << 17)
+    })
+}
+
+fn samples() -> impl Iterator<Item = f64> {
+    let edges = [0.0, 0.5, f64::INFINITY, f64::NAN, 5e-324, f64::MAX, 99999999999999.5, 4503599627370495.5];
+    let powers = (-30..30).flat_map(|exponent| {
+        [1.0, 0.999999999999995, 0.99999999999999, 1.00000000000005].map(|near| near * 10f64.powi(exponent))
+    });
+    let random = random_words().take(20_000).flat_map(|word| {
+        let whole = (word >> (word % 64)) as f64;
+        [f64::from_bits(word), whole, whole / 8.0, whole / 10f64.powi((word >> 8) as i32 & 31)]
+    });
+    edges.into_iter().chain(powers).chain(random).flat_map(|number| [number, -number])
+}
+
+#[test]
+fn format_agrees_with_printf() {
+    for number in samples() {
+        let mut expected = [0u8; 32];
+        // SAFETY: the size is the buffer's, and the format takes one double.
+        let length = unsafe { libc::snprintf(expected.as_mut_ptr().cast(), 32, c"%.14g".as_ptr(), number) };
+        assert_eq!(str::from_utf8(&format(number)), str::from_utf8(&expected[..length as usize]));
+    }
+}
+
+#[test]
+fn floor_is_exact() {
+    for number in samples().filter(|number| !number.is_nan()) {
+        assert_eq!(floor(number).to_bits(), number.floor().to_bits(), "{number}");
+    }
+    assert!(floor(f64::NAN).is_nan());
+}
+
+#[test]
+fn modulo_takes_the_sign_of_the_divisor() {
+    assert_eq!([modulo(5.0, -3.0), modulo(-5.0, 3.0), modulo(5.5, 2.0)], [-1.0, 1.0, 1.5]);
+    assert!(modulo(1.0, 0.0).is_nan() && modulo(1.0, f64::INFINITY).is_nan());
+}
+
+#[test]
+fn parse_agrees_with_strtod() {
+    let pieces: Vec<_> =
+        "0x|0x|0X1.|0|1|25|8|00000000|fffffff|9007199254740993|.|.|e|E-|p|p-1074|P+1023|-|+| \
+        |\x0b|inf|INITY|nan|(a_1)|x|308"
+            .split('|')
+            .collect();
+    for word in random_words().take(200_000) {
+        let choices = &word.to_le_bytes()[1..2 + word as usize % 6];
+        let text: String = choices.iter().map(|&choice| pieces[usize::from(choice) % pieces.len()]).collect();
+        let terminated = CString::new(text.clone()).unwrap();
+        let mut end = std::ptr::null_mut();
+        // SAFETY: the text ends with a NUL.
+        let number = unsafe { libc::strtod(terminated.as_ptr(), &mut end) };
+        let used = end.addr() - terminated.as_ptr().addr();
+        let expected = (used > 0 && text[used..].trim().is_empty()).then_some(number.to_bits());
+        assert_eq!(parse(text.as_bytes()).map(f64::to_bits), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn parse_stops_at_a_nul_and_drops_nan_payloads() {
+    assert_eq!([parse(b"12 \0junk"), parse(b"\x001"), parse(b"-\0")], [Some(12.0), None, None]);
+    assert_eq!(parse(b"nan(0x7ffff)").map(f64::to_bits), Some(0x7FF8 << 48));
+    assert_eq!(parse(b"-NAN(12)").map(f64::to_bits), Some(0xFFF8 << 48));
+}
