@@ -1,6 +1,7 @@
 //! A Lua 5.1 runtime for servers that run one Lua thread per request.
 
 mod bytecode;
+mod chunk_name;
 mod hash;
 mod memory;
 mod native_stack;
