@@ -6,3 +6,4 @@ mod hash;
 mod memory;
 mod native_stack;
 mod number;
+mod pattern;
