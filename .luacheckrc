@@ -1,0 +1,20 @@
+std = "lua51c"
+max_line_length = 120
+codes = true
+self = false
+exclude_files = { "target", "tests/hosts/fixtures/project/src/untidy.lua" } -- faulty on purpose
+
+-- What Lua 5.1.5 keeps from 5.0, and the bit library.
+read_globals = { "bit", table = { fields = { "foreach", "foreachi", "getn", "setn" } } }
+
+-- Language tests do on purpose what these warnings are about: stray globals, unused or shadowed
+-- locals, unbalanced assignments, empty blocks, negated comparisons.
+local language_tests = { ignore = { "1..", "2..", "3..", "4..", "5.." }, max_line_length = 150 }
+files["tests/conformance"] = language_tests
+files["lua_scripts/tests"] = language_tests
+files["tests/stress"] = { globals = { "KEPT" }, ignore = { "221", "241", "531" }, max_line_length = 150 }
+files["benches/growth"] = { max_line_length = 150 }
+
+-- Each host defines its own globals and calls those of the script.
+files["tests/hosts/fixtures"] = { ignore = { "11.", "14." } }
+files["lua_scripts/scope.lua"] = { globals = { "b", "m", "p1", "p2" }, read_globals = { "n" }, ignore = { "211/n" } }

@@ -1,0 +1,52 @@
+CARGO ?= cargo
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
+WARNINGS := -Wall -Wextra -Werror
+
+.PHONY: all demo test differential hosts lint bench
+
+all:
+	$(CARGO) build --release
+
+demo: all
+	$(CC) $(WARNINGS) -Iinclude capi_tests/srv.c $(RELEASE)/libperilune.a -lm -ldl -lpthread -o $(RELEASE)/srv
+	$(RELEASE)/srv lua_scripts/scope.lua
+
+test: all
+	$(CARGO) test
+	tests/conformance/check $(RELEASE)/perilune
+	LUA_CFLAGS=-Iinclude tests/stress/check $(SUBJECT)
+
+# Generated programs against lua5.1 and between engine modes: see tests/differential/README.md.
+COUNT ?= 10000
+SEED ?= 1
+differential: all
+	tests/differential/check $(RELEASE)/perilune --count $(COUNT) --seed $(SEED)
+
+hosts: all
+	tests/hosts/check $(SUBJECT)
+
+lint:
+	$(CARGO) fmt --check
+	$(CARGO) clippy --all-targets -- -D warnings
+	luacheck --quiet .
+	ruff check
+	mypy
+	shellcheck .ci/run tests/stress/check
+	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
+	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
+
+# See benches/README.md.
+ROUNDS ?= 5
+RESULTS := $(RELEASE)/bench
+INTERPRETERS := --subject $(RELEASE)/perilune --peer lua5.1 --peer 'luajit -joff' --peer luajit \
+	--peer '$(RELEASE)/perilune -joff' --rounds $(ROUNDS) --json
+LIBRARIES := --subject $(RELEASE)/libperilune.so --peer liblua5.1.so --peer libluajit-5.1.so.2 --json
+bench: all
+	mkdir -p $(RESULTS)
+	benches/run lua $(INTERPRETERS) > $(RESULTS)/lua.json
+	benches/run lua --dir benches/apps $(INTERPRETERS) > $(RESULTS)/apps.json
+	benches/run embed $(LIBRARIES) --rounds $(ROUNDS) > $(RESULTS)/embed.json
+	benches/run pause $(LIBRARIES) --rounds 3 > $(RESULTS)/pause.json
+	benches/report $(RESULTS)
+	tests/stress/check $(SUBJECT) --dir benches/growth
