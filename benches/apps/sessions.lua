@@ -168,7 +168,7 @@ for i = 1, 4000 do
   clients[i] = { address = ("10.0.%d.%d"):format(random(12), random(250)), account = "user" .. i, cookie = "" }
 end
 local MIX = { "view", "view", "view", "view", "view", "view", "add", "add", "add", "checkout" }
-for _ = 1, 70000 do
+for _ = 1, 48000 do
   now = now + random(16) / 1024
   local client = clients[skewed(#clients)]
   local reply = handle({

@@ -1,0 +1,15 @@
+-- usage: lua5.1 generate.lua KIND FIRST_SEED COUNT FOLDER
+-- Writes FOLDER/KIND-SEED.lua for each seed.
+package.path = arg[0]:match("^(.-)[^/]*$") .. "?.lua"
+local random, program, generators = require("random"), require("programs"), require("library")
+
+function generators.general() return program(false) end
+function generators.hot() return program(true) end
+
+local kind, first, count, folder = ...
+for seed = first, first + count - 1 do
+  random.seed(seed)
+  local file = assert(io.open(("%s/%s-%d.lua"):format(folder, kind, seed), "w"))
+  assert(file:write(generators[kind](), "\n"))
+  assert(file:close())
+end
