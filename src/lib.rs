@@ -7,3 +7,4 @@ mod memory;
 mod native_stack;
 mod number;
 mod pattern;
+mod syntax;

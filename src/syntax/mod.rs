@@ -1,0 +1,65 @@
+//! Bytes to tokens to a syntax tree whose names are resolved. Knows no runtime value.
+//!
+//! The grammar is LL(1), apart from one more token after a name in a constructor and after `goto`.
+//! Its rules are nom parsers over a handle that cannot be cloned, so none of them can backtrack.
+
+mod arena;
+mod cursor;
+mod error;
+mod expression;
+mod function;
+mod input;
+mod label;
+mod lexer;
+mod literal;
+mod scope;
+mod statement;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod token;
+mod tree;
+
+pub use arena::Id;
+pub use error::{ParseError, SyntaxError, TOO_DEEP, append_formatted};
+pub use input::{Input, Reader, ReaderFailed};
+pub use lexer::Lexer;
+pub use symbols::Symbol;
+pub use token::{Span, TokenKind};
+pub use tree::*;
+
+use crate::memory::Allocator;
+use crate::native_stack::StackFloor;
+use cursor::Cursor;
+
+/// What a source text holds.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    /// A main function.
+    Chunk,
+    /// The text that a [`Function::span`] covered, which began on `line`. Each of the `upvalues`,
+    /// a list of names that each end in a space, is a local of an enclosing function.
+    Function { line: u32, upvalues: &'a [u8] },
+}
+
+/// Parses `input` from its start, and reads no further than the first error. Returns the tree and
+/// its outermost function.
+pub fn parse(
+    input: &mut Input,
+    goal: Goal,
+    allocator: Allocator,
+    floor: StackFloor,
+) -> Result<(Tree, Id<Function>), ParseError> {
+    let first_line = if let Goal::Function { line, .. } = goal { line } else { 1 };
+    let lexer = Lexer::new(std::mem::replace(input, Input::from_bytes(b"")), first_line);
+    let mut cursor = Cursor::new(lexer, allocator, floor);
+    let outcome = function::root(&mut cursor, goal).map(|(_, root)| root);
+    *input = cursor.lexer.into_input();
+    // An input that failed looked like one that ended, so whatever was made of it is void.
+    input.check()?;
+    match (outcome, cursor.error) {
+        (Ok(root), _) => Ok((cursor.tree, root)),
+        (Err(_), Some(error)) => Err(ParseError::Syntax(error.or_wrong_encoding(input.bytes())?)),
+        (Err(_), None) => Err(ParseError::OutOfMemory),
+    }
+}
