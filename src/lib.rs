@@ -3,6 +3,7 @@
 mod bytecode;
 mod chunk_name;
 mod hash;
+mod heap;
 mod memory;
 mod native_stack;
 mod number;

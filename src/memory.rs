@@ -169,6 +169,31 @@ fn padded_size(layout: Layout) -> usize {
     if layout.align() > ALIGNMENT { layout.size() + layout.align() } else { layout.size().max(1) }
 }
 
+/// Copies bytes, without calling `memcpy` for a few.
+///
+/// # Safety
+/// `target` has room for the bytes and does not overlap them.
+#[inline(always)]
+pub unsafe fn copy_bytes(target: *mut u8, bytes: &[u8]) {
+    let (source, length) = (bytes.as_ptr(), bytes.len());
+    // SAFETY: the caller's contract. Each pair of copies covers the length from both ends.
+    unsafe {
+        let both_ends = |size: usize| {
+            target.copy_from_nonoverlapping(source, size);
+            target.add(length - size).copy_from_nonoverlapping(source.add(length - size), size);
+        };
+        match length {
+            33.. => target.copy_from_nonoverlapping(source, length),
+            16.. => both_ends(16),
+            8.. => both_ends(8),
+            4.. => both_ends(4),
+            2.. => both_ends(2),
+            1 => target.write(bytes[0]),
+            0 => {}
+        }
+    }
+}
+
 /// A vector that offers no way to grow without checking for failure.
 pub struct List<T>(allocator_api2::vec::Vec<T, Allocator>);
 
@@ -217,6 +242,20 @@ impl<T> List<T> {
 
     pub fn capacity(&self) -> usize {
         self.0.capacity()
+    }
+
+    /// Gives back the room beyond `least` items if most of it is unused, and the host agrees.
+    pub fn trim(&mut self, least: usize)
+    where
+        T: Copy,
+    {
+        let wanted = least.max(2 * self.len());
+        let mut smaller = Self::new(*self.0.allocator());
+        if self.capacity() > 2 * wanted
+            && smaller.reserve(wanted).and(smaller.extend_from_slice(self)).is_ok()
+        {
+            *self = smaller;
+        }
     }
 
     pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {

@@ -26,6 +26,16 @@ pub fn floor(number: f64) -> f64 {
     }
 }
 
+/// Rounds toward zero as C does on x86-64: NaN and numbers out of range give `i64::MIN`.
+#[inline(always)]
+pub fn truncate(number: f64) -> i64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    return unsafe { std::arch::x86_64::_mm_cvttsd_si64(std::arch::x86_64::_mm_set_sd(number)) };
+    #[cfg(not(target_arch = "x86_64"))]
+    if number.abs() < -(i64::MIN as f64) { number as i64 } else { i64::MIN }
+}
+
 /// Lua's `%` operator.
 #[inline(always)]
 pub fn modulo(dividend: f64, divisor: f64) -> f64 {

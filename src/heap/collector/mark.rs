@@ -1,0 +1,334 @@
+//! Marking: finds what each kind of object points to. It never recurses.
+
+use std::cell::Cell;
+
+use super::{Safety, Work};
+use crate::heap::large::block_of;
+use crate::heap::table::LARGE;
+use crate::heap::{
+    BLACK, Closure, Gc, Header, Heap, Kind, Layout, Metamethod, Native, Prototype, Slots, Table, Thread,
+    Upvalue, Userdata, Value,
+};
+
+/// The table is on the weak list.
+pub(super) const WEAK: u8 = 32;
+pub(super) const WEAK_VALUES: u8 = 64;
+/// The table is on the partial list, and has not been scanned to its end.
+const SCANNING: u8 = 128;
+/// The upvalue is open and marked, but its thread has not been scanned since.
+pub(super) const UNCLAIMED: u8 = 4;
+/// The thread is on the active list.
+const LISTED: u8 = 4;
+
+/// A table with more slots than this is scanned in slices of this many.
+const SLICE: usize = 512;
+
+pub(super) struct Marker<'a> {
+    pub heap: &'a Heap,
+    pub work: &'a mut Work,
+    epoch: u8,
+    /// Bytes that may still be scanned in this step.
+    pub budget: isize,
+    pub safety: Safety,
+}
+
+impl Heap {
+    #[inline(always)]
+    pub(super) fn with_marker<R>(&self, action: impl FnOnce(&mut Marker) -> R) -> R {
+        let work = &mut *self.collector.work.borrow_mut();
+        action(&mut Marker {
+            heap: self,
+            work,
+            epoch: self.epoch.get(),
+            budget: 0,
+            safety: Safety::Allocating,
+        })
+    }
+
+    /// Entries that move could slip from the unscanned part of a table into the scanned one.
+    #[inline]
+    pub(in crate::heap) fn finish_scanning(&self, table: Gc<Table>) {
+        if table.header.has(SCANNING) {
+            self.with_marker(|marker| marker.slice(table, 0, usize::MAX));
+        }
+    }
+}
+
+impl Marker<'_> {
+    pub fn roots(&mut self) {
+        self.heap.roots.for_each(|value| self.value(value));
+        self.heap.finalizers.waiting().for_each(|userdata| self.object(userdata));
+    }
+
+    /// Drops what was gray in the epoch that just ended.
+    pub fn forget_work(&mut self) {
+        self.work.gray.clear();
+        self.work.overflowed = false;
+        while let Some(thread) = self.work.active {
+            thread.header.lower(LISTED);
+            self.work.active = thread.next_active.take();
+        }
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self, value: Value) {
+        if let Some(object) = value.as_object() {
+            self.object(object);
+        }
+    }
+
+    #[inline(always)]
+    pub fn object<T>(&mut self, object: Gc<T>) {
+        let object = object.erased();
+        if object.mark.get() != self.epoch {
+            object.mark.set(self.epoch);
+            if object.kind == Kind::String {
+                self.budget -= 32;
+            } else {
+                object.lower(BLACK);
+                self.work.push_gray(object);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn optional<T>(&mut self, object: Option<Gc<T>>) {
+        if let Some(object) = object {
+            self.object(object);
+        }
+    }
+
+    #[inline(always)]
+    fn values(&mut self, values: &[Cell<Value>]) {
+        self.budget -= size_of_val(values) as isize;
+        values.iter().for_each(|value| self.value(value.get()));
+    }
+
+    /// Scans gray objects until there are none, and says so, or until the budget is spent.
+    pub fn drain(&mut self) -> bool {
+        while self.budget > 0 {
+            if let Some(object) = self.work.gray.pop() {
+                self.scan(object);
+            } else if let Some((table, start)) = self.work.partial.pop() {
+                if table.header.has(SCANNING) {
+                    self.slice(table, start, start + SLICE);
+                }
+            } else if std::mem::take(&mut self.work.overflowed) {
+                self.scan_unlisted();
+            } else {
+                return true;
+            }
+        }
+        false
+    }
+
+    #[cold]
+    fn scan_unlisted(&mut self) {
+        self.heap.for_each_object(|object| {
+            let has_references = !matches!(object.kind, Kind::Free | Kind::Block | Kind::String);
+            if has_references && object.mark.get() == self.epoch && !object.has(BLACK) {
+                self.scan(object);
+                while let Some(object) = self.work.gray.pop() {
+                    self.scan(object);
+                }
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, object: Gc<Header>) {
+        object.raise(BLACK);
+        self.budget -= 48;
+        // SAFETY: each cast follows the kind.
+        unsafe {
+            match object.kind {
+                Kind::Table => self.table(object.cast()),
+                Kind::Closure => self.closure(object.cast()),
+                Kind::Upvalue => self.value(object.cast::<Upvalue>().get()),
+                Kind::Native => self.native(object.cast()),
+                Kind::Userdata => self.userdata(object.cast()),
+                Kind::Thread => self.thread(object.cast()),
+                Kind::Prototype => self.prototype(object.cast()),
+                Kind::Layout => self.shared_layout(object.cast()),
+                Kind::Free | Kind::Block | Kind::String => unreachable!("a gray object was freed"),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn table(&mut self, table: Gc<Table>) {
+        let layout = table.layout.get();
+        if table.has_array_block() {
+            block_of(table.array.get()).mark.set(self.epoch);
+        }
+        if layout.is_shared() {
+            self.object(layout);
+            if table.has_values_block() {
+                block_of(table.values.get()).mark.set(self.epoch);
+            }
+        } else {
+            layout.header.mark.set(self.epoch);
+        }
+        table.header.lower(LARGE);
+        self.optional(table.metatable.get());
+        if !table.lacks(Metamethod::Mode) && self.weak_table(table) {
+            return;
+        }
+        if table.items().len() + layout.count() > SLICE {
+            table.header.raise(LARGE);
+            self.slice(table, 0, SLICE);
+        } else {
+            self.values(table.items());
+            self.entries(layout, table.values.get(), 0, layout.count());
+        }
+    }
+
+    /// Scans the indices from `start` to `end` of both parts, and queues the rest.
+    fn slice(&mut self, table: Gc<Table>, start: usize, mut end: usize) {
+        let (items, layout) = (table.items(), table.layout.get());
+        table.header.lower(SCANNING);
+        if end < items.len().max(layout.count()) && self.work.partial.push((table, end)).is_ok() {
+            table.header.raise(SCANNING);
+        } else {
+            end = usize::MAX;
+        }
+        self.values(&items[start.min(items.len())..end.min(items.len())]);
+        self.entries(layout, table.values.get(), start.min(layout.count()), end.min(layout.count()));
+    }
+
+    #[inline(always)]
+    fn entries(&mut self, layout: Gc<Layout>, values: Slots, start: usize, end: usize) {
+        let values = &values.cells(end)[start..];
+        self.values(values);
+        if !layout.is_shared() {
+            self.budget -= 2 * size_of_val(values) as isize;
+            for (key, value) in layout.keys().cells(end)[start..].iter().zip(values) {
+                if value.get().is_nil() { self.let_go(key) } else { self.value(key.get()) }
+            }
+        }
+    }
+
+    /// Stops a key without a value from pointing to an object that may be freed.
+    #[inline(always)]
+    pub fn let_go(&self, key: &Cell<Value>) {
+        if key.get().as_object().is_some_and(|object| object.mark.get() != self.epoch) {
+            key.set(key.get().as_dead_key());
+        }
+    }
+
+    /// Scans the strong half of a weak table. Returns false to have it scanned as a strong one.
+    fn weak_table(&mut self, table: Gc<Table>) -> bool {
+        let Some(mode) = self.heap.metamethod_in(table.metatable.get(), Metamethod::Mode).as_string() else {
+            return false;
+        };
+        let (weak_keys, weak_values) = (mode.bytes().contains(&b'k'), mode.bytes().contains(&b'v'));
+        if !(weak_keys || weak_values) || !table.header.has(WEAK) && self.work.weak.push(table).is_err() {
+            return false;
+        }
+        table.header.lower(WEAK_VALUES);
+        table.header.raise(WEAK | if weak_values { WEAK_VALUES } else { 0 });
+        let (layout, values) = (table.layout.get(), table.values.get());
+        let size = (table.items().len() + 2 * layout.count()) * size_of::<Value>();
+        self.heap.pace.note_rescan(size);
+        table.items().iter().for_each(|item| self.unless_weak(item.get(), weak_values));
+        for slot in (0..layout.count()).filter(|&slot| !values.get(slot).is_nil()) {
+            self.unless_weak(layout.keys().get(slot), weak_keys);
+            self.unless_weak(values.get(slot), weak_values);
+        }
+        true
+    }
+
+    /// Strings are values, not objects, to a weak table.
+    fn unless_weak(&mut self, value: Value, weak: bool) {
+        self.optional(value.as_object().filter(|object| !weak || object.kind == Kind::String));
+    }
+
+    fn shared_layout(&mut self, layout: Gc<Layout>) {
+        self.optional(layout.parent.get());
+        // A heap walk also finds owned layouts, whose keys are their table's business.
+        if layout.is_shared() {
+            self.values(layout.keys().cells(layout.count()));
+        }
+    }
+
+    #[inline(always)]
+    fn closure(&mut self, closure: Gc<Closure>) {
+        self.object(closure.prototype);
+        self.object(closure.environment.get());
+        for &upvalue in closure.upvalues() {
+            if upvalue.header.mark.get() != self.epoch {
+                upvalue.header.mark.set(self.epoch);
+                upvalue.header.raise(BLACK);
+                self.budget -= size_of::<Upvalue>() as isize;
+                self.value(upvalue.get());
+                if upvalue.is_open() {
+                    upvalue.header.raise(UNCLAIMED);
+                    if self.work.unclaimed.push(upvalue).is_err() {
+                        self.heap.pace.lost_upvalues.set(true);
+                    }
+                }
+            }
+        }
+    }
+
+    fn native(&mut self, native: Gc<Native>) {
+        self.object(native.environment.get());
+        self.values(native.upvalues());
+    }
+
+    fn userdata(&mut self, userdata: Gc<Userdata>) {
+        self.optional(userdata.metatable.get());
+        self.object(userdata.environment.get());
+    }
+
+    fn prototype(&mut self, prototype: Gc<Prototype>) {
+        self.object(prototype.origin.chunk_name);
+        self.object(prototype.origin.source);
+        self.value(prototype.retained.get());
+        self.values(prototype.code_start().cells(prototype.code().len()));
+        prototype.upvalues().iter().for_each(|upvalue| self.object(upvalue.name));
+        prototype.locals().iter().for_each(|local| self.object(local.name));
+    }
+
+    fn thread(&mut self, thread: Gc<Thread>) {
+        let budget = self.budget;
+        if self.safety == Safety::SafePoint && self.heap.collector.major.get() && thread.capacity() >= 512 {
+            // Only large blocks are resized, and that needs none of the collector's lists.
+            self.heap.shrink_stack(thread);
+        }
+        let (stack, used) = (thread.stack.get(), thread.offset_of(thread.top.get()).0);
+        block_of(stack).mark.set(self.epoch);
+        self.object(thread.globals.get());
+        self.value(thread.request.get());
+        self.optional(thread.resumer.get());
+        self.values(stack.cells(used));
+        thread.top.get().clear(thread.capacity() - used);
+        for upvalue in thread.upvalues() {
+            upvalue.header.mark.set(self.epoch);
+            upvalue.header.lower(UNCLAIMED);
+            upvalue.header.raise(BLACK);
+            self.value(upvalue.get());
+        }
+        if !thread.is_active() {
+            thread.limit.set(Slots::NONE);
+            return;
+        }
+        // Each step must scan it again, so charging for it could keep marking from ever ending.
+        self.budget = budget;
+        self.heap.pace.note_rescan(thread.capacity() * size_of::<Value>());
+        thread.header.lower(BLACK);
+        if !thread.header.has(LISTED) {
+            thread.header.raise(LISTED);
+            thread.next_active.set(self.work.active.replace(thread));
+        }
+    }
+
+    pub fn active_threads(&mut self) {
+        let mut next = self.work.active.take();
+        while let Some(thread) = next {
+            next = thread.next_active.take();
+            thread.header.lower(LISTED);
+            self.scan(thread.erased());
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The collector: generational, incremental and non-moving.
+//!
+//! An object is *marked* if its mark equals the epoch, and marks stay after a collection, so a
+//! marked object is an old one. A marked object is gray until it has been scanned, then `BLACK`.
+//! The invariant holds at all times, also between collections: **a black object points only to
+//! marked ones**. The barrier restores it by turning the object gray again, or for a large table by
+//! marking the stored value.
+//!
+//! A *minor* collection marks from the roots and the gray objects, and sweeps what was allocated
+//! since the last one. A *major* collection first changes the epoch, which unmarks everything, and
+//! sweeps it all. Both advance in bounded steps, and sweeping must end before marking starts again.
+//!
+//! Allocation never collects. It only asks the VM to call [`Heap::collect_step`] at a safe point.
+
+mod finalizers;
+mod finish;
+mod mark;
+mod pace;
+
+use std::cell::{Cell, RefCell};
+
+pub(super) use finalizers::Finalizers;
+pub use pace::{Pace, Safety};
+
+use super::pages::SizeClass;
+use super::table::LARGE;
+use super::{BLACK, Gc, Header, Heap, Kind, Table, Thread, Upvalue, Value};
+use crate::memory::{Allocator, List, OutOfMemory};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    Marking,
+    Sweeping,
+}
+
+/// The collector's lists. If one cannot grow, the collector does more work instead of failing.
+struct Work {
+    gray: List<Gc<Header>>,
+    /// Some gray objects or unclaimed upvalues are on no list, and must be found by a heap walk.
+    overflowed: bool,
+    /// Large tables that are being scanned in slices, and how far.
+    partial: List<(Gc<Table>, usize)>,
+    weak: List<Gc<Table>>,
+    /// Open upvalues that were marked before their thread, which may be dead.
+    unclaimed: List<Gc<Upvalue>>,
+    /// Threads that were active when scanned, and so stay gray.
+    active: Option<Gc<Thread>>,
+}
+
+pub(super) struct Collector {
+    phase: Cell<Phase>,
+    major: Cell<bool>,
+    work: RefCell<Work>,
+}
+
+/// Enough to follow any chain without a heap walk for each link.
+const GRAY_RESERVE: usize = 64;
+
+impl Collector {
+    pub fn new(allocator: Allocator) -> Self {
+        let work = Work {
+            gray: List::new(allocator),
+            overflowed: false,
+            partial: List::new(allocator),
+            weak: List::new(allocator),
+            unclaimed: List::new(allocator),
+            active: None,
+        };
+        Self { phase: Cell::new(Phase::Idle), major: Cell::new(false), work: RefCell::new(work) }
+    }
+
+    pub fn reserve(&self) -> Result<(), OutOfMemory> {
+        self.work.borrow_mut().gray.reserve(GRAY_RESERVE)
+    }
+}
+
+impl Heap {
+    #[inline(always)]
+    pub fn is_marked<T>(&self, object: Gc<T>) -> bool {
+        object.erased().mark.get() == self.epoch.get()
+    }
+
+    /// Call this when a reference has been stored into `object`, unless it is a table or a thread.
+    #[inline(always)]
+    pub fn barrier<T>(&self, object: Gc<T>) {
+        if object.erased().has(BLACK) {
+            self.remember(object.erased());
+        }
+    }
+
+    #[inline(always)]
+    pub fn table_barrier(&self, table: Gc<Table>, value: Value) {
+        if table.header.has(BLACK) && value.as_object().is_some_and(|object| !self.is_marked(object)) {
+            self.remember_store(table, value);
+        }
+    }
+
+    #[inline(never)]
+    fn remember_store(&self, table: Gc<Table>, value: Value) {
+        if table.header.has(LARGE) && self.is_marked(table) {
+            self.shade(value);
+        } else {
+            self.remember(table.erased());
+        }
+    }
+
+    /// Turns a black object gray. After a change of epoch the flag is stale, and is only cleared.
+    #[inline(never)]
+    pub(super) fn remember(&self, object: Gc<Header>) {
+        object.lower(BLACK);
+        if self.is_marked(object) {
+            self.collector.work.borrow_mut().push_gray(object);
+        }
+    }
+
+    /// Marks a value, so that it lives until the next major collection at least.
+    pub fn shade(&self, value: Value) {
+        self.with_marker(|marker| marker.value(value));
+    }
+
+    /// Gives a new part the age of its owner, whose scan marks it from then on.
+    #[inline(always)]
+    pub(super) fn adopt(&self, owner: Gc<Header>, part: Gc<Header>) {
+        if self.is_marked(owner) {
+            part.mark.set(self.epoch.get());
+        }
+    }
+
+    /// For sweeping: whether `object` is dead. A dead string leaves the interner.
+    #[inline(always)]
+    pub(super) fn release_if_dead(&self, object: Gc<Header>) -> bool {
+        let dead = !self.is_marked(object) && object.mark.get() != self.revived.get();
+        if dead && object.kind == Kind::String {
+            // SAFETY: the kind was just checked.
+            self.interner.remove(unsafe { object.cast() });
+        }
+        dead
+    }
+
+    fn start_marking(&self, major: bool) {
+        self.collector.phase.set(Phase::Marking);
+        self.collector.major.set(major);
+        if major {
+            self.epoch.set(3 - self.epoch.get());
+            self.with_marker(|marker| marker.forget_work());
+        }
+        self.with_marker(|marker| marker.roots());
+    }
+
+    fn start_sweeping(&self) {
+        let major = self.collector.major.get();
+        self.collector.phase.set(Phase::Sweeping);
+        self.revived.set(self.revived.get().wrapping_add(1).max(3));
+        if major {
+            self.transitions.forget_unmarked(self.epoch.get());
+        }
+        self.queue_pages(major);
+        self.large.queue(major);
+    }
+
+    /// Sweeps about `budget` bytes, and returns what is left of the budget: more than zero if done.
+    fn sweep(&self, budget: isize) -> isize {
+        let mut budget = self.sweep_large(budget);
+        for class in SizeClass::all() {
+            while budget > 0
+                && let Some(bytes) = self.sweep_page(class, false)
+            {
+                budget -= bytes as isize / 2;
+            }
+        }
+        if budget > 0 && self.collector.major.get() {
+            budget -= 32 * self.interner.shrink((budget as usize).div_ceil(32), self.allocator) as isize;
+        }
+        if budget > 0 {
+            self.collector.phase.set(Phase::Idle);
+        }
+        budget
+    }
+}
+
+impl Work {
+    #[inline(always)]
+    fn push_gray(&mut self, object: Gc<Header>) {
+        if self.gray.len() < self.gray.capacity() || !self.overflowed {
+            self.overflowed |= self.gray.push(object).is_err();
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Values, objects and the collector.
+//!
+//! Everything is reached through `&Heap` and changed through cells, because the host's allocator
+//! may call back into the state. Every allocation may be refused, and none of them collects.
+
+mod collector;
+mod function;
+mod interner;
+mod large;
+mod layout;
+mod metamethod;
+mod object;
+mod pages;
+mod prototype;
+mod roots;
+mod signals;
+mod string;
+pub mod table;
+mod thread;
+mod userdata;
+mod value;
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+pub use collector::{Pace, Safety};
+pub use function::{CFunction, Closure, Native, Upvalue};
+pub use layout::{KeySource, Layout, NUMBER_KEYS, SHARED, VACANT};
+pub use metamethod::Metamethod;
+pub use object::{BLACK, FROZEN, Gc, Header, Kind, Slots};
+pub use pages::SizeClass;
+pub use prototype::{LocalDescription, Origin, Prototype, PrototypeParts, UpvalueDescription, UpvalueSource};
+pub use roots::Roots;
+pub use signals::{Signal, Signals};
+pub use string::{LuaString, SHADOWED, STRING_LIMIT};
+pub use table::{Position, StoreError, Table};
+pub use thread::{SPARE_SLOTS, StackOffset, Thread, ThreadState};
+pub use userdata::{Destructor, Userdata};
+pub use value::{Tag, Type, Value};
+
+use crate::hash::Seed;
+use crate::memory::{AllocateFunction, Allocator, Memory, OutOfMemory};
+use collector::{Collector, Finalizers};
+use interner::Interner;
+use large::LargeObjects;
+use layout::Transitions;
+use pages::{CLASS_COUNT, ClassPages, FreeCell};
+
+#[repr(C)]
+pub struct Heap {
+    pub signals: Signals,
+    /// The mark of a live object: 1 or 2.
+    pub epoch: Cell<u8>,
+    /// The mark of a string that the interner handed out since marking last ended. It saves the
+    /// string from this sweep only.
+    revived: Cell<u8>,
+    /// Gives every object a block of the host's, so that each allocation can fail and each stale
+    /// pointer shows. Set it before the first allocation that matters.
+    pub unpaged: Cell<bool>,
+    largest_frame: Cell<u16>,
+    pub roots: Roots,
+    pub free_cells: [Cell<Option<Gc<FreeCell>>>; CLASS_COUNT],
+    pub seed: Seed,
+    pub allocator: Allocator,
+    pub pace: Pace,
+    interner: Interner,
+    finalizers: Finalizers,
+    collector: Collector,
+    transitions: Transitions,
+    large: LargeObjects,
+    pages: [ClassPages; CLASS_COUNT],
+    /// Last, so that it is dropped after everything that allocated from it.
+    memory: OwnedMemory,
+}
+
+/// A [`Memory`] in a block from its own allocator.
+struct OwnedMemory(NonNull<Memory>);
+
+impl OwnedMemory {
+    fn new(function: AllocateFunction, data: *mut c_void) -> Result<Self, OutOfMemory> {
+        let memory = Memory::new(function, data);
+        // SAFETY: a fresh block of the right size.
+        unsafe {
+            let block =
+                NonNull::new(memory.resize(ptr::null_mut(), 0, size_of::<Memory>())).ok_or(OutOfMemory)?;
+            block.cast().write(memory);
+            Ok(Self(block.cast()))
+        }
+    }
+}
+
+impl Drop for OwnedMemory {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the block any more, and a copy of its content frees it.
+        unsafe { self.0.read().resize(self.0.as_ptr().cast(), size_of::<Memory>(), 0) };
+    }
+}
+
+impl Heap {
+    /// A heap without its first objects; see [`Heap::populate`].
+    #[inline(always)]
+    pub fn empty(function: AllocateFunction, data: *mut c_void) -> Result<Self, OutOfMemory> {
+        let memory = OwnedMemory::new(function, data)?;
+        // SAFETY: the heap owns the memory, and drops it last.
+        let allocator = unsafe { Allocator::new(memory.0) };
+        Ok(Self {
+            interner: Interner::new(allocator)?,
+            signals: Signals { ticks: Cell::new(0), pending: 0.into() },
+            epoch: Cell::new(1),
+            revived: Cell::new(3),
+            unpaged: Cell::new(false),
+            largest_frame: Cell::new(0),
+            roots: Roots::new(),
+            free_cells: [const { Cell::new(None) }; _],
+            seed: Seed::random(),
+            allocator,
+            pace: Pace::new(),
+            finalizers: Finalizers::default(),
+            collector: Collector::new(allocator),
+            transitions: Transitions::new(allocator),
+            large: LargeObjects::new(allocator),
+            pages: std::array::from_fn(|_| ClassPages::default()),
+            memory,
+        })
+    }
+
+    /// Makes the objects that tables depend on. Nothing else may be done with the heap before.
+    pub fn populate(&self) -> Result<(), OutOfMemory> {
+        self.collector.reserve()?;
+        self.roots.empty_layout.set(Some(self.new_layout(0, true)?));
+        for (index, name) in Metamethod::NAMES.iter().enumerate() {
+            let name = self.intern(name.as_bytes())?;
+            name.header.byte.set(index as u8 + 1);
+            self.roots.metamethod_names[index].set(Some(name));
+        }
+        for (root, name) in self.roots.type_names.iter().zip(Type::NAMES) {
+            root.set(Some(self.intern(name.as_bytes())?));
+        }
+        Ok(())
+    }
+
+    /// A heap on `malloc`, for compiling without a state.
+    pub fn standalone() -> Result<Self, OutOfMemory> {
+        let heap = Self::empty(crate::memory::system_allocate, ptr::null_mut())?;
+        heap.populate()?;
+        Ok(heap)
+    }
+
+    /// Visits every cell, free and dead ones included. `visit` must not allocate objects.
+    pub fn for_each_object(&self, mut visit: impl FnMut(Gc<Header>)) {
+        self.for_each_small_object(&mut visit);
+        self.for_each_large_object(&mut visit);
+    }
+
+    #[inline]
+    pub fn metatable_of(&self, value: Value) -> Option<Gc<Table>> {
+        if let Some(table) = value.as_table() {
+            table.metatable.get()
+        } else if let Some(userdata) = value.as_userdata() {
+            userdata.metatable.get()
+        } else {
+            self.roots.metatables[value.type_of() as usize].get()
+        }
+    }
+
+    /// The `metamethod` of `value`, or nil.
+    #[inline]
+    pub fn metamethod_of(&self, value: Value, metamethod: Metamethod) -> Value {
+        self.metamethod_in(self.metatable_of(value), metamethod)
+    }
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        self.free_all_pages();
+        self.free_all_large();
+        self.interner.reallocate(0, self.allocator);
+    }
+}

@@ -1,0 +1,66 @@
+//! The objects that a state always keeps alive. Stores into these cells need no barrier.
+
+use std::cell::Cell;
+
+use super::{Gc, Layout, LuaString, Metamethod, Table, Thread, Type, Value};
+
+type Root<T> = Cell<Option<Gc<T>>>;
+
+#[repr(C)]
+pub struct Roots {
+    pub running: Root<Thread>,
+    pub(super) empty_layout: Root<Layout>,
+    /// The error that is being raised.
+    pub error: Cell<Value>,
+    pub registry: Cell<Value>,
+    pub main_thread: Root<Thread>,
+    /// The metatables of the types whose values have none of their own.
+    pub metatables: [Root<Table>; Type::COUNT],
+    pub type_names: [Root<LuaString>; Type::COUNT],
+    pub(super) metamethod_names: [Root<LuaString>; Metamethod::COUNT],
+    /// Values that higher layers keep for themselves.
+    pub kept: [Cell<Value>; 16],
+    /// Strings of one byte, made when first needed.
+    pub single_bytes: [Root<LuaString>; 256],
+}
+
+impl Roots {
+    pub(super) fn new() -> Self {
+        Self {
+            running: Cell::new(None),
+            empty_layout: Cell::new(None),
+            error: Cell::new(Value::NIL),
+            registry: Cell::new(Value::NIL),
+            main_thread: Cell::new(None),
+            metatables: [const { Cell::new(None) }; _],
+            type_names: [const { Cell::new(None) }; _],
+            metamethod_names: [const { Cell::new(None) }; _],
+            kept: [const { Cell::new(Value::NIL) }; _],
+            single_bytes: [const { Cell::new(None) }; _],
+        }
+    }
+
+    #[inline(always)]
+    pub fn empty_layout(&self) -> Gc<Layout> {
+        // SAFETY: `Heap::new` fills it before any table is made.
+        unsafe { self.empty_layout.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn metamethod_name(&self, metamethod: Metamethod) -> Gc<LuaString> {
+        // SAFETY: `Heap::new` fills them all before any table is made.
+        unsafe { self.metamethod_names[metamethod as usize].get().unwrap_unchecked() }
+    }
+
+    /// Metamethod names come first, so that no table ever takes one for a dead key.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(Value)) {
+        for strings in [&self.metamethod_names[..], &self.type_names, &self.single_bytes] {
+            strings.iter().filter_map(Cell::get).for_each(|string| visit(string.into()));
+        }
+        self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
+        self.kept.iter().chain([&self.error, &self.registry]).for_each(|value| visit(value.get()));
+        visit(self.empty_layout.get().into());
+        visit(self.main_thread.get().into());
+        visit(self.running.get().into());
+    }
+}

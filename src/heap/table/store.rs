@@ -1,0 +1,237 @@
+//! Stores into a table, without metamethods.
+
+use std::cell::Cell;
+
+use super::{ATTENTION, Position, RAGGED, SKIPS, SPARE_INLINE, Table, array_index, normalized};
+use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Slots, Value};
+use crate::memory::OutOfMemory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreError {
+    OutOfMemory,
+    Frozen,
+    NilKey,
+    NanKey,
+}
+
+impl From<OutOfMemory> for StoreError {
+    fn from(_: OutOfMemory) -> Self {
+        Self::OutOfMemory
+    }
+}
+
+impl Gc<Table> {
+    /// Adds the last key of `layout`, if that is a child of the table's own and there is room.
+    #[inline(always)]
+    pub fn quick_add(self, layout: Gc<Layout>, value: Value) -> bool {
+        let slot = layout.count() - 1;
+        let fits = layout.parent.get() == Some(self.layout.get())
+            && slot < usize::from(self.header.byte.get())
+            && !self.header.has(ATTENTION);
+        if fits {
+            self.values.get().set(slot, value);
+            self.layout.set(layout);
+        }
+        fits
+    }
+
+    /// Writes the item at `index`, which is at most the length, if that needs no other work.
+    #[inline(always)]
+    pub fn quick_store(self, index: usize, value: Value) -> bool {
+        let length = self.length.get() as usize;
+        let appends = index == length && length < self.capacity.get() as usize && !value.is_nil();
+        if !(index < length || appends) || !self.takes_plainly(value) {
+            return false;
+        }
+        self.array.get().set(index, value);
+        self.length.set((length + usize::from(appends)) as u32);
+        true
+    }
+}
+
+impl Heap {
+    /// Does what the table's flags ask for when `value` has been written at `position`.
+    #[inline(always)]
+    fn attend(&self, table: Gc<Table>, position: Position, value: Value) {
+        if table.header.has(ATTENTION) {
+            self.table_barrier(table, value);
+            if table.header.has(SKIPS) && !value.is_nil() {
+                table.skip_at_most(position);
+            }
+        }
+    }
+
+    /// Writes the value of the key in `slot`. The table must not be frozen.
+    #[inline(always)]
+    pub fn set_slot(&self, table: Gc<Table>, slot: usize, value: Value) {
+        table.values.get().set(slot, value);
+        self.attend(table, Position::of_slot(slot), value);
+    }
+
+    /// A failed store changes nothing that Lua can see.
+    #[inline]
+    pub fn set(&self, table: Gc<Table>, key: Value, value: Value) -> Result<(), StoreError> {
+        match key.as_string() {
+            Some(name) => self.set_string(table, name, value, KeySource::Computed),
+            None if table.quick_store(array_index(key), value) => Ok(()),
+            None => self.set_other(table, key, value),
+        }
+    }
+
+    #[inline]
+    pub fn set_string(
+        &self,
+        table: Gc<Table>,
+        key: Gc<LuaString>,
+        value: Value,
+        source: KeySource,
+    ) -> Result<(), StoreError> {
+        if table.header.has(FROZEN) {
+            return Err(StoreError::Frozen);
+        }
+        match table.layout.get().find_string(key) {
+            Some(slot) => self.set_slot(table, slot, value),
+            None if value.is_nil() => {}
+            None => self.add_string_key(table, key, value, source)?,
+        }
+        Ok(())
+    }
+
+    /// Adds a key that the layout lacks. The table must not be frozen.
+    pub fn add_string_key(
+        &self,
+        table: Gc<Table>,
+        key: Gc<LuaString>,
+        value: Value,
+        source: KeySource,
+    ) -> Result<(), OutOfMemory> {
+        let layout = table.layout.get();
+        if layout.is_shared()
+            && let Some(child) = self.transition(layout, key, source)?
+        {
+            let slot = layout.count();
+            if slot == usize::from(table.header.byte.get()) {
+                self.resize_values(
+                    table,
+                    (2 * slot).clamp(SPARE_INLINE, crate::bytecode::RECORD_KEYS_LIMIT),
+                )?;
+            }
+            table.layout.set(child);
+            self.table_barrier(table, child.into());
+            self.set_slot(table, slot, value);
+            return Ok(());
+        }
+        self.add_key(table, key.into(), key.hash(), value)
+    }
+
+    #[inline(always)]
+    fn add_key(&self, table: Gc<Table>, key: Value, hash: u32, value: Value) -> Result<(), OutOfMemory> {
+        // A shared layout is always full.
+        if table.layout.get().count() == table.layout.get().capacity as usize {
+            self.make_room_for_key(table, key)?;
+            if array_index(key) < table.capacity.get() as usize {
+                self.set_item(table, array_index(key), value);
+                return Ok(());
+            }
+        }
+        let slot = table.layout.get().append(key, hash);
+        self.table_barrier(table, key);
+        self.set_slot(table, slot, value);
+        Ok(())
+    }
+
+    /// Writes an item within the array's capacity.
+    #[inline]
+    pub(super) fn set_item(&self, table: Gc<Table>, index: usize, value: Value) {
+        let (length, capacity) = (table.length.get() as usize, table.capacity.get() as usize);
+        if index >= length {
+            if value.is_nil() {
+                return;
+            } else if index == length {
+                table.length.set(length as u32 + 1);
+            } else {
+                table.array.get().up(length).clear(capacity - length);
+                table.length.set(capacity as u32);
+                table.header.raise(RAGGED);
+            }
+        }
+        table.array.get().set(index, value);
+        self.attend(table, Position::of_item(index), value);
+    }
+
+    fn set_other(&self, table: Gc<Table>, key: Value, value: Value) -> Result<(), StoreError> {
+        if table.header.has(FROZEN) {
+            return Err(StoreError::Frozen);
+        }
+        let (index, capacity) = (array_index(key), table.capacity.get() as usize);
+        if index < capacity {
+            self.set_item(table, index, value);
+            return Ok(());
+        }
+        let key = normalized(key);
+        let slot = self.find_key(table, key);
+        // Only a new entry may rearrange the table, since a traversal may be under way.
+        let appends = index == capacity && table.length.get() as usize == capacity;
+        match slot {
+            Some(slot) if !appends || value.is_nil() || !table.values.get().get(slot).is_nil() => {
+                self.set_slot(table, slot, value);
+            }
+            _ if key.is_nil() => return Err(StoreError::NilKey),
+            _ if key.as_number().is_some_and(f64::is_nan) => return Err(StoreError::NanKey),
+            _ if value.is_nil() => {}
+            _ if appends => {
+                self.make_room_to_append(table)?;
+                if index >= table.capacity.get() as usize {
+                    return self.set_other(table, key, value);
+                }
+                self.set_item(table, index, value);
+            }
+            _ => self.add_key(table, key, self.seed.word(key.bits()), value)?,
+        }
+        Ok(())
+    }
+
+    /// Writes `count` items from index `first` on, nils included, as a constructor does.
+    pub fn set_items(
+        &self,
+        table: Gc<Table>,
+        first: usize,
+        items: Slots,
+        count: usize,
+    ) -> Result<(), StoreError> {
+        if table.header.has(FROZEN) {
+            return Err(StoreError::Frozen);
+        }
+        if count == 0 {
+            return Ok(());
+        }
+        let end = first + count;
+        if end > table.capacity.get() as usize {
+            self.reserve_items(table, end)?;
+        }
+        let length = table.length.get() as usize;
+        table.array.get().up(length).clear(first.saturating_sub(length));
+        table.array.get().up(first).copy_from(items, count);
+        table.length.set(length.max(end) as u32);
+        if items.get(count - 1).is_nil() {
+            table.header.raise(RAGGED);
+        }
+        if table.header.has(ATTENTION) {
+            (0..count).for_each(|index| self.attend(table, Position::of_item(first), items.get(index)));
+        }
+        Ok(())
+    }
+
+    /// The array's items, which may be moved around, repeated or set to nil until the table is
+    /// next stored into or the collector runs. Storing any other value needs [`Heap::set`].
+    #[inline]
+    pub fn rearrange<'a>(&self, table: Gc<Table>) -> Result<&'a [Cell<Value>], StoreError> {
+        if table.header.has(ATTENTION) {
+            if table.header.has(FROZEN) {
+                return Err(StoreError::Frozen);
+            }
+            self.before_moving_entries(table);
+        }
+        Ok(table.items())
+    }
+}
