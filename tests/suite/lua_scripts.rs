@@ -1,0 +1,36 @@
+//! Every file in `lua_scripts/tests`, in every engine mode. A file passes by printing `ok`.
+
+use crate::support::{self, Mode};
+
+fn run_all(mode: Mode) {
+    support::assert_all_pass(support::files("lua_scripts/tests", "lua").iter().map(|script| {
+        let mut command = support::command(support::interpreter(), mode);
+        command.arg(script);
+        (command, Some("ok\n".to_owned()))
+    }));
+}
+
+#[test]
+fn default() {
+    run_all(support::DEFAULT);
+}
+
+#[test]
+fn jit_off() {
+    run_all(support::JIT_OFF);
+}
+
+#[test]
+fn jit_eager() {
+    run_all(support::JIT_EAGER);
+}
+
+#[test]
+fn jit_flaky() {
+    run_all(support::JIT_FLAKY);
+}
+
+#[test]
+fn gc_stress() {
+    run_all(support::GC_STRESS);
+}

@@ -1,0 +1,7 @@
+//! The integration tests, in one binary so that the crate is linked once. A module per topic.
+
+mod c_hosts;
+mod generated;
+mod lua_scripts;
+mod saved_scripts;
+mod support;
