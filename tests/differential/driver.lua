@@ -54,6 +54,18 @@ function helpers.observe(...)
   for i = 1, select("#", ...) do digest = helpers.fold(digest, (select(i, ...))) end
 end
 
+-- Returns the caller's local of that name, if it has one, after which it may assign it.
+function helpers.find_local(wanted, replacement)
+  for index = 1, math.huge do
+    local name, value = debug.getlocal(2, index)
+    if not name then return nil end
+    if name == wanted then
+      if replacement then debug.setlocal(2, index, replacement) end
+      return value
+    end
+  end
+end
+
 function helpers.plain(number) return number == number and number or 0.25 end
 function helpers.whole(number) return number > -2 ^ 32 and number < 2 ^ 32 and floor(number) or 0 end
 

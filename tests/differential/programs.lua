@@ -87,18 +87,20 @@ local function enter(context, header, kind, amount)
   if kind == "loop" or kind == "hot" then
     -- A break would keep most hot loops cold.
     inner.weight, inner.in_loop = context.weight * amount, kind == "loop" or random.one_in(4)
+  elseif kind == "repeated" then
+    inner.weight = context.weight * amount
   elseif kind == "seldom" then
     inner.weight = math.ceil(context.weight / 10)
   elseif kind then
     inner.varargs, inner.in_loop = header:find("%.%.%.%)") ~= nil, false
     inner.returns = kind ~= "generator"
-    inner.yields = kind == "coroutine" or kind == "generator" or kind == "nested"
+    inner.yields = kind == "coroutine" or kind == "generator" or kind == "nested" or kind == "shielded"
     if kind == "pure" or kind == "action" then
       inner.frame, inner.weight = { budget = amount - 1, spent = 0 }, 1
       inner.effects, inner.raises = kind == "action", false
     else
       inner.weight = context.weight * amount
-      if kind == "protected" or kind == "coroutine" then inner.raises = true end
+      if kind == "protected" or kind == "coroutine" or kind == "shielded" then inner.raises = true end
     end
   end
   return inner
@@ -153,6 +155,7 @@ local function allowed(context, template)
   return (context.effects or not template.effect) and (context.in_loop or not template.loop)
     and (context.returns or not template.returns) and (context.raises or not template.raises)
     and (context.yields or not template.yields) and (context.weight <= 16 or not template.rare)
+    and (context.additions or not template.addition)
     and (not template.nests or #context.indent < 8 and #lines < context.length)
     and (not template.cost or affordable(context, template.cost)) and satisfied(context, template)
 end
@@ -194,11 +197,11 @@ directives["&program"] = function(context)
   end
 end
 
-return function(hot)
+return function(hot, additions)
   lines, serial = {}, 0
   local context = {
     frame = { budget = 1200, spent = 0 }, weight = 1, indent = "", variables = {}, effects = true, varargs = true,
-    complexity = random.integer(1, 3), length = hot and 60 or 120, hot = hot,
+    complexity = random.integer(1, 3), length = hot and 60 or 120, hot = hot, additions = additions,
   }
   expand(context, templates.named.program[1].children, {})
   return table.concat(lines, "\n")

@@ -20,6 +20,11 @@ fn hot_programs() {
 }
 
 #[test]
+fn programs_with_additions() {
+    compare("additions");
+}
+
+#[test]
 fn patterns() {
     compare("patterns");
 }
