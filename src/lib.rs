@@ -2,6 +2,7 @@
 
 mod bytecode;
 mod chunk_name;
+mod compiler;
 mod hash;
 mod heap;
 mod memory;

@@ -6,7 +6,10 @@
 //! as a number), so the collector marks code as it marks an array.
 
 mod instruction;
+pub mod listing;
 mod opcode;
+pub mod operands;
+pub mod origin;
 
 pub use instruction::{Instruction, MULTIPLE};
 pub use opcode::Opcode;

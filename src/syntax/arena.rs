@@ -67,8 +67,8 @@ impl<T> Arena<T> {
         Id::new(self.0.len())
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
+    pub fn nodes(&self) -> &[T] {
+        &self.0
     }
 }
 

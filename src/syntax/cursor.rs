@@ -131,6 +131,7 @@ impl<'s> Cursor<'s> {
                 | Global(_)
                 | Field { .. }
                 | Index { .. }
+                | Call { .. }
         ) {
             node.line = self.last_line;
         }

@@ -226,9 +226,7 @@ fn call<'p, 's>(input: Tokens<'p, 's>, callee: Id<Expression>, start: u32) -> Pa
         }
         _ => return Err(input.fail_near("function arguments expected")),
     };
-    let call = input.node(ExpressionKind::Call { callee, arguments }, start)?;
-    input.tree.expressions[call].line = line;
-    Ok((input, call))
+    finish(input, ExpressionKind::Call { callee, arguments, open_line: line }, start)
 }
 
 /// `constructor ::= { [field {separator field} [separator]] }`

@@ -62,6 +62,11 @@ impl Symbols {
         &self.text[self.entries[symbol].span.range()]
     }
 
+    /// The text of each symbol, in order of their indices.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.nodes().iter().map(|symbol| &self.text[symbol.span.range()])
+    }
+
     #[inline]
     pub(super) fn intern(&mut self, text: &[u8]) -> Result<Id<Symbol>, OutOfMemory> {
         let hash = self.seed.bytes(text);

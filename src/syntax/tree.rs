@@ -94,9 +94,11 @@ pub enum ExpressionKind {
         object: Id<Expression>,
         name: Id<Symbol>,
     },
+    /// The call itself runs on `open_line`, where its arguments start.
     Call {
         callee: Id<Expression>,
         arguments: Expressions,
+        open_line: u32,
     },
 }
 

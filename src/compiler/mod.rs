@@ -1,0 +1,109 @@
+//! Turns source text, or a dump of it, into prototypes that hold register bytecode.
+//!
+//! Locals take the lowest registers in order of declaration, and temporaries follow them as a
+//! stack. Nothing here collects garbage, so no object needs a root until `load` returns.
+
+mod assignment;
+mod call;
+mod code;
+mod condition;
+mod constructor;
+mod dump;
+mod expression;
+mod function;
+mod loops;
+mod names;
+mod scope;
+mod statement;
+#[cfg(test)]
+mod tests;
+
+pub use dump::dump;
+pub use names::{describe_register, listing};
+
+pub use crate::syntax::{Input, Reader, ReaderFailed};
+
+use crate::chunk_name::{SYNTAX_WIDTH, shorten};
+use crate::heap::{Gc, Heap, Prototype};
+use crate::memory::{List, OutOfMemory};
+use crate::native_stack::StackFloor;
+use crate::syntax::{self, Goal, ParseError, append_formatted};
+use function::{Compiler, Refusal};
+
+/// The first byte of a dump, and of the bytecode of other Lua implementations.
+pub const DUMP_MARK: u8 = 0x1B;
+
+pub enum LoadError {
+    /// Loading the same input again is safe, and loses nothing that a reader gave.
+    OutOfMemory,
+    ReaderFailed,
+    /// The whole message, with the chunk's name and any line.
+    Syntax(List<u8>),
+}
+
+impl From<OutOfMemory> for LoadError {
+    fn from(_: OutOfMemory) -> Self {
+        Self::OutOfMemory
+    }
+}
+
+/// Compiles source text or a dump. A function from a dump may have upvalues: give its closure
+/// fresh ones that hold nil, whatever their sources say.
+///
+/// `chunk_name` is read after the reader has run, so it must outlive a collection.
+pub fn load(
+    heap: &Heap,
+    input: &mut Input,
+    chunk_name: &[u8],
+    floor: StackFloor,
+) -> Result<Gc<Prototype>, LoadError> {
+    let first = input.byte(0);
+    input.check().map_err(|error| explain(heap, chunk_name, error))?;
+    if first == Some(DUMP_MARK) {
+        return dump::load(heap, input, chunk_name, floor);
+    }
+    compile(heap, input, Goal::Chunk, chunk_name, floor)
+}
+
+fn compile(
+    heap: &Heap,
+    input: &mut Input,
+    goal: Goal,
+    chunk_name: &[u8],
+    floor: StackFloor,
+) -> Result<Gc<Prototype>, LoadError> {
+    let (tree, root) = syntax::parse(input, goal, heap.allocator, floor)
+        .map_err(|error| explain(heap, chunk_name, error))?;
+    let mut compiler =
+        Compiler::new(heap, &tree, heap.intern(chunk_name)?, heap.intern(input.bytes())?, floor)?;
+    compiler.function(root).map_err(|refusal| {
+        let message = match refusal {
+            Refusal::OutOfMemory => return LoadError::OutOfMemory,
+            Refusal::TooDeep => syntax::TOO_DEEP,
+            Refusal::TooComplex => "function or expression too complex",
+        };
+        located(heap, chunk_name, compiler.code.line, message.as_bytes())
+    })
+}
+
+#[cold]
+fn explain(heap: &Heap, chunk_name: &[u8], error: ParseError) -> LoadError {
+    match error {
+        ParseError::OutOfMemory => LoadError::OutOfMemory,
+        ParseError::ReaderFailed => LoadError::ReaderFailed,
+        ParseError::Syntax(error) => located(heap, chunk_name, error.line, &error.message),
+    }
+}
+
+fn located(heap: &Heap, chunk_name: &[u8], line: u32, message: &[u8]) -> LoadError {
+    syntax_error(heap, |text| {
+        text.extend_from_slice(&shorten(chunk_name, SYNTAX_WIDTH))?;
+        append_formatted(text, format_args!(":{line}: "))?;
+        text.extend_from_slice(message)
+    })
+}
+
+fn syntax_error(heap: &Heap, write: impl FnOnce(&mut List<u8>) -> Result<(), OutOfMemory>) -> LoadError {
+    let mut text = List::new(heap.allocator);
+    write(&mut text).map_or(LoadError::OutOfMemory, |()| LoadError::Syntax(text))
+}

@@ -1,0 +1,58 @@
+//! What a prototype says about itself: the variables behind its registers, and its listing.
+
+use std::fmt;
+
+use crate::bytecode::origin::{Source, trace};
+use crate::heap::{Gc, LuaString, Prototype, Value};
+use crate::number;
+
+/// The variable whose value is in `register` when the instruction at `position` starts, as 5.1
+/// would name it: "local", "global", "field", "upvalue" or "method", and the name if it has one.
+/// `position` may be that of any word of the instruction.
+pub fn describe_register(
+    prototype: Gc<Prototype>,
+    position: usize,
+    register: usize,
+) -> Option<(&'static str, Option<Gc<LuaString>>)> {
+    let (code, mut register) = (prototype.code(), u16::try_from(register).ok()?);
+    loop {
+        let mut locals = prototype.locals().iter();
+        let in_scope = |start: u32, end: u32| (start as usize..end as usize).contains(&position);
+        if let Some(local) =
+            locals.find(|local| local.register == register && in_scope(local.start, local.end))
+        {
+            return Some(("local", Some(local.name)));
+        }
+        return Some(match trace(code, position, register)? {
+            Source::Register(lower) => {
+                register = lower;
+                continue;
+            }
+            Source::Global { name } => ("global", code[name].as_string()),
+            Source::Field { name } => ("field", name.and_then(|name| code[name].as_string())),
+            Source::Method { name } => ("method", code[name].as_string()),
+            Source::Upvalue(index) => ("upvalue", Some(prototype.upvalues().get(usize::from(index))?.name)),
+        });
+    }
+}
+
+/// The instructions of one function, one to a line.
+pub fn listing(prototype: Gc<Prototype>) -> impl fmt::Display {
+    fmt::from_fn(move |out| {
+        crate::bytecode::listing::write(out, prototype.code(), prototype.lines(), constant)
+    })
+}
+
+fn constant(out: &mut fmt::Formatter, value: Value) -> fmt::Result {
+    if let Some(number) = value.as_number() {
+        write!(out, "{}", number::format(number).escape_ascii())
+    } else if let Some(string) = value.as_string() {
+        write!(out, "\"{}\"", string.bytes().escape_ascii())
+    } else if let Some(boolean) = value.as_boolean() {
+        write!(out, "{boolean}")
+    } else if let Some(prototype) = value.as_prototype() {
+        write!(out, "<function at line {}>", prototype.origin.first_line)
+    } else {
+        out.write_str(value.type_name())
+    }
+}
