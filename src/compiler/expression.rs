@@ -132,7 +132,7 @@ impl Compiler<'_> {
         self.code.line = node.line;
         match self.immediate(&node.kind) {
             Some(value) => Ok(value),
-            None => self.chain(id, destination),
+            None => self.compound(id, destination),
         }
     }
 
@@ -149,10 +149,38 @@ impl Compiler<'_> {
         }))
     }
 
+    /// Evaluates what is not immediate. Each kind that nests has a function of its own, so that
+    /// a level of nesting costs little stack.
+    #[inline(never)]
+    fn compound(&mut self, id: Id<Expression>, destination: Register) -> Compiled<Operand> {
+        self.check_stack()?;
+        let (Expression { kind, line, .. }, free) = (&self.tree[id], self.frame.free);
+        let mut value = Operand::Register(destination);
+        match *kind {
+            ExpressionKind::Vararg => self.code.emit(Opcode::Vararg, destination, 0, 1)?,
+            ExpressionKind::Upvalue(_, index) => {
+                self.code.emit(Opcode::GetUpvalue, destination, index.into(), 0)?
+            }
+            ExpressionKind::Global(name) => {
+                self.code.emit_with(Opcode::GetGlobal, destination, 0, 0, self.string(name).into())?;
+            }
+            ExpressionKind::Function(function) => self.closure(function, destination)?,
+            ExpressionKind::Table { .. } => value = Operand::Register(self.constructor(id, destination)?),
+            ExpressionKind::Parenthesized(inner) => value = self.evaluate(inner, destination)?,
+            ExpressionKind::Unary(operator, inner) => {
+                value = self.unary(operator, inner, *line, destination)?
+            }
+            ExpressionKind::Logical(operator, ..) => self.logical_value(id, operator, destination)?,
+            ExpressionKind::Concat(..) => self.concat(id, destination)?,
+            _ => value = self.chain(id, destination)?,
+        }
+        (self.frame.free, self.code.line) = (free, *line);
+        Ok(value)
+    }
+
     /// Goes down to the leftmost operand, and applies each operation on the way back up.
     #[inline(never)]
     fn chain(&mut self, last: Id<Expression>, destination: Register) -> Compiled<Operand> {
-        self.check_stack()?;
         let (tree, free) = (self.tree, self.frame.free);
         let mut current = last;
         while let Some(head) = tree[current].kind.head()
@@ -160,40 +188,20 @@ impl Compiler<'_> {
         {
             current = head;
         }
-        let mut value = Operand::Register(free);
-        loop {
-            let node = &tree[current];
-            value = self.step(current, value, if current == last { destination } else { free })?;
-            self.frame.free = free;
-            self.code.line = node.line;
-            match node.next {
-                Some(parent) if current != last => current = parent,
-                _ => return Ok(value),
-            }
+        let mut value = self.evaluate(current, free)?;
+        while let Some(parent) = tree[current].next.filter(|_| current != last) {
+            current = parent;
+            value = self.step(&tree[current], value, if current == last { destination } else { free })?;
+            (self.frame.free, self.code.line) = (free, tree[current].line);
         }
+        Ok(value)
     }
 
-    /// Compiles one node. If it continues a chain, `head` is the value so far.
+    /// Applies one operation of a chain to `head`, the value so far.
     #[inline(always)]
-    fn step(&mut self, id: Id<Expression>, head: Operand, destination: Register) -> Compiled<Operand> {
-        let Expression { ref kind, line, .. } = self.tree[id];
-        match *kind {
-            ExpressionKind::Vararg => {
-                self.code.line = line;
-                self.code.emit(Opcode::Vararg, destination, 0, 1)?;
-            }
-            ExpressionKind::Upvalue(_, index) => {
-                self.code.line = line;
-                self.code.emit(Opcode::GetUpvalue, destination, index.into(), 0)?;
-            }
-            ExpressionKind::Global(name) => {
-                self.code.line = line;
-                self.code.emit_with(Opcode::GetGlobal, destination, 0, 0, self.string(name).into())?;
-            }
-            ExpressionKind::Function(function) => self.closure(function, destination)?,
-            ExpressionKind::Table { .. } => return self.constructor(id, destination).map(Operand::Register),
-            ExpressionKind::Parenthesized(inner) => return self.evaluate(inner, destination),
-            ExpressionKind::Unary(operator, inner) => return self.unary(operator, inner, line, destination),
+    fn step(&mut self, node: &Expression, head: Operand, destination: Register) -> Compiled<Operand> {
+        let line = node.line;
+        match node.kind {
             ExpressionKind::Arithmetic(operator, _, right) => {
                 self.hold(head)?;
                 let right = self.operand(right)?;
@@ -204,8 +212,6 @@ impl Compiler<'_> {
                 let if_false = self.comparison(operator, head, right, line, false)?;
                 self.load_outcome(if_false, destination)?;
             }
-            ExpressionKind::Logical(operator, ..) => self.logical_value(id, operator, destination)?,
-            ExpressionKind::Concat(..) => self.concat(id, destination)?,
             ExpressionKind::Field { name, .. } => {
                 let object = self.in_register(head)?;
                 self.code.line = line;
@@ -225,8 +231,7 @@ impl Compiler<'_> {
             ExpressionKind::Call { callee, arguments, open_line } => {
                 return self.call(callee, head, arguments, open_line).map(Operand::Register);
             }
-            // A pair is compiled by its constructor, and never gets here.
-            _ => return Ok(self.immediate(kind).unwrap_or(head)),
+            _ => unreachable!("no other node continues a chain"),
         }
         Ok(Operand::Register(destination))
     }

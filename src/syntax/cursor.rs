@@ -69,10 +69,18 @@ impl<'s> Cursor<'s> {
     pub fn advance(&mut self) {
         self.last_line = self.line();
         self.last_end = self.token.span.end;
-        self.token = match self.lookahead.take() {
-            Some(token) => token,
-            None => self.lexer.significant_token(),
-        };
+        if self.lookahead.is_none()
+            && let Some((kind, span)) = self.lexer.common_token()
+        {
+            (self.token.kind, self.token.span) = (kind, span);
+        } else {
+            self.fetch();
+        }
+    }
+
+    #[inline(never)]
+    fn fetch(&mut self) {
+        self.token = self.lookahead.take().unwrap_or_else(|| self.lexer.significant_token());
     }
 
     /// The kind of the token after the current one.

@@ -55,6 +55,7 @@ pub fn expression<'p, 's>(input: Tokens<'p, 's>) -> ParsedExpression<'p, 's> {
 }
 
 /// `list ::= expression {, expression}`. Gives the first and the last.
+#[inline(always)]
 pub fn list<'p, 's>(input: Tokens<'p, 's>) -> Parsed<'p, 's, (Id<Expression>, Id<Expression>)> {
     let (mut input, first) = expression(input)?;
     let mut last = first;
@@ -132,6 +133,7 @@ fn finish<'p, 's>(input: Tokens<'p, 's>, kind: ExpressionKind, start: u32) -> Pa
     Ok((input, node))
 }
 
+#[inline(never)]
 fn unary<'p, 's>(input: Tokens<'p, 's>, operator: UnaryOperator) -> ParsedExpression<'p, 's> {
     let start = input.token.span.start;
     input.advance();
@@ -164,7 +166,8 @@ fn subscript<'p, 's>(input: Tokens<'p, 's>) -> ParsedExpression<'p, 's> {
     delimited(token(TokenKind::OpenBracket), expression, token(TokenKind::CloseBracket)).parse(input)
 }
 
-/// `suffixed ::= (Name | parenthesized) {. Name | subscript | : Name arguments | arguments}`
+/// `suffixed ::= (Name | parenthesized) {member | subscript | arguments}`
+#[inline(always)]
 pub fn suffixed<'p, 's>(input: Tokens<'p, 's>) -> ParsedExpression<'p, 's> {
     use TokenKind::*;
     let start = input.token.span.start;
@@ -175,19 +178,10 @@ pub fn suffixed<'p, 's>(input: Tokens<'p, 's>) -> ParsedExpression<'p, 's> {
     };
     loop {
         (input, object) = match input.token.kind {
-            Dot => {
-                let (input, name) = preceded(token(Dot), name).parse(input)?;
-                finish(input, ExpressionKind::Field { object, name }, start)?
-            }
+            Dot | Colon => member(input, object, start)?,
             OpenBracket => {
                 let (input, key) = subscript(input)?;
                 finish(input, ExpressionKind::Index { object, key }, start)?
-            }
-            Colon => {
-                let (input, name) = preceded(token(Colon), name).parse(input)?;
-                input.settle(object);
-                let method = input.node(ExpressionKind::Method { object, name }, start)?;
-                call(input, method, start)?
             }
             OpenParenthesis | OpenBrace | PlainString | EscapedString | LongString => {
                 call(input, object, start)?
@@ -197,36 +191,59 @@ pub fn suffixed<'p, 's>(input: Tokens<'p, 's>) -> ParsedExpression<'p, 's> {
     }
 }
 
-/// `arguments ::= ( [list] ) | constructor | String`
+/// `member ::= . Name | : Name arguments`
 #[inline(never)]
+fn member<'p, 's>(input: Tokens<'p, 's>, object: Id<Expression>, start: u32) -> ParsedExpression<'p, 's> {
+    let separator = input.token.kind;
+    let (input, name) = preceded(token(separator), name).parse(input)?;
+    if separator == TokenKind::Dot {
+        return finish(input, ExpressionKind::Field { object, name }, start);
+    }
+    input.settle(object);
+    let method = input.node(ExpressionKind::Method { object, name }, start)?;
+    call(input, method, start)
+}
+
+/// `arguments ::= argument_list | constructor | String`
+#[inline(always)]
 fn call<'p, 's>(input: Tokens<'p, 's>, callee: Id<Expression>, start: u32) -> ParsedExpression<'p, 's> {
-    use TokenKind::*;
-    let line = input.line();
+    let open_line = input.line();
     let (input, arguments) = match input.token.kind {
-        OpenParenthesis if line != input.last_line => {
-            return Err(input.fail_near("ambiguous syntax (function call x new statement)"));
-        }
-        OpenParenthesis => {
-            input.advance();
-            if input.accept(CloseParenthesis) {
-                (input, None)
-            } else {
-                let close = closing(CloseParenthesis, OpenParenthesis, line);
-                let (input, (first, last)) = terminated(list, close).parse(input)?;
-                input.settle(last);
-                (input, Some(first))
-            }
-        }
-        OpenBrace => constructor.map(Some).parse(input)?,
-        PlainString | EscapedString | LongString => {
-            let (start, string) = (input.token.span.start, input.intern_string()?);
-            input.advance();
-            let string = input.node(ExpressionKind::String(string), start)?;
-            (input, Some(string))
-        }
-        _ => return Err(input.fail_near("function arguments expected")),
+        TokenKind::OpenParenthesis => argument_list(input)?,
+        TokenKind::OpenBrace => constructor.map(Some).parse(input)?,
+        _ => string_argument(input)?,
     };
-    finish(input, ExpressionKind::Call { callee, arguments, open_line: line }, start)
+    finish(input, ExpressionKind::Call { callee, arguments, open_line }, start)
+}
+
+/// `argument_list ::= ( [list] )`
+#[inline(never)]
+fn argument_list<'p, 's>(input: Tokens<'p, 's>) -> Parsed<'p, 's, Expressions> {
+    use TokenKind::{CloseParenthesis, OpenParenthesis};
+    let line = input.line();
+    if line != input.last_line {
+        return Err(input.fail_near("ambiguous syntax (function call x new statement)"));
+    }
+    input.advance();
+    if input.accept(CloseParenthesis) {
+        return Ok((input, None));
+    }
+    let (input, (first, last)) =
+        terminated(list, closing(CloseParenthesis, OpenParenthesis, line)).parse(input)?;
+    input.settle(last);
+    Ok((input, Some(first)))
+}
+
+#[inline(never)]
+fn string_argument<'p, 's>(input: Tokens<'p, 's>) -> Parsed<'p, 's, Expressions> {
+    use TokenKind::{EscapedString, LongString, PlainString};
+    if !matches!(input.token.kind, PlainString | EscapedString | LongString) {
+        return Err(input.fail_near("function arguments expected"));
+    }
+    let (start, string) = (input.token.span.start, input.intern_string()?);
+    input.advance();
+    let string = input.node(ExpressionKind::String(string), start)?;
+    Ok((input, Some(string)))
 }
 
 /// `constructor ::= { [field {separator field} [separator]] }`

@@ -124,6 +124,7 @@ pub fn declaration<'p, 's>(
 }
 
 impl Cursor<'_> {
+    #[inline(never)]
     fn declare_implicit(&mut self, group: &mut Variables, name: &[u8]) -> Result<Id<Variable>, Failure> {
         let name = self.tree.symbols.intern(name)?;
         self.declare(group, 0, name, Span { start: self.last_end, end: self.last_end })

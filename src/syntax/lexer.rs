@@ -20,6 +20,40 @@ static IS_WORD_BYTE: [bool; 256] = {
     table
 };
 
+/// The token that a byte starts, for words and marks that mostly stand alone. Otherwise `Stray`.
+static FIRST_BYTE_KINDS: [TokenKind; 256] = {
+    use TokenKind::*;
+    let marks = [
+        Plus,
+        Star,
+        Slash,
+        Percent,
+        Caret,
+        Hash,
+        OpenParenthesis,
+        CloseParenthesis,
+        OpenBrace,
+        CloseBrace,
+        CloseBracket,
+        Semicolon,
+        Comma,
+        Assign,
+        Dot,
+    ];
+    let mut table = [Stray; 256];
+    let mut index = 0;
+    while index < table.len() {
+        if index < marks.len() {
+            table[marks[index].text().as_bytes()[0] as usize] = marks[index];
+        }
+        if (index as u8).is_ascii_alphabetic() || index as u8 == b'_' {
+            table[index] = Name;
+        }
+        index += 1;
+    }
+    table
+};
+
 #[inline(always)]
 fn is_word_byte(byte: u8) -> bool {
     IS_WORD_BYTE[usize::from(byte)]
@@ -80,6 +114,32 @@ impl<'a> Lexer<'a> {
         if self.offset == 0 && mark.all(|(offset, &byte)| self.input.byte(offset) == Some(byte)) {
             self.offset = BYTE_ORDER_MARK.len();
         }
+    }
+
+    /// Takes a word or a plain punctuation mark, with any blanks before it, if a further byte is
+    /// at hand. Most tokens are these, and this path makes no call and so saves no registers.
+    #[inline(always)]
+    pub(super) fn common_token(&mut self) -> Option<(TokenKind, Span)> {
+        let bytes = self.input.bytes();
+        let mut start = self.offset;
+        while *bytes.get(start)? == b' ' {
+            start += 1;
+        }
+        let (mut kind, mut end) = (FIRST_BYTE_KINDS[usize::from(bytes[start])], start + 1);
+        match (kind, *bytes.get(end)?) {
+            (TokenKind::Name, _) => {
+                while is_word_byte(*bytes.get(end)?) {
+                    end += 1;
+                }
+                kind = TokenKind::of_word(&bytes[start..], end - start);
+            }
+            (TokenKind::Stray, _) | (TokenKind::Assign, b'=') | (TokenKind::Dot, b'.' | b'0'..=b'9') => {
+                return None;
+            }
+            _ => {}
+        }
+        self.offset = end;
+        Some((kind, Span { start: start as u32, end: end as u32 }))
     }
 
     /// The next token that is neither white space nor a comment.
@@ -177,20 +237,7 @@ impl<'a> Lexer<'a> {
             b'<' => self.either(b'=', AtMost, Less),
             b'>' => self.either(b'=', AtLeast, Greater),
             b':' => self.either(b':', DoubleColon, Colon),
-            b'+' => Plus,
-            b'*' => Star,
-            b'/' => Slash,
-            b'%' => Percent,
-            b'^' => Caret,
-            b'#' => Hash,
-            b'(' => OpenParenthesis,
-            b')' => CloseParenthesis,
-            b'{' => OpenBrace,
-            b'}' => CloseBrace,
-            b']' => CloseBracket,
-            b';' => Semicolon,
-            b',' => Comma,
-            _ => Stray,
+            _ => FIRST_BYTE_KINDS[usize::from(first)],
         };
         self.finish(kind, start)
     }

@@ -13,6 +13,8 @@ pub struct Symbol {
     /// Where the text is in [`Symbols::text`].
     span: Span,
     hash: u32,
+    /// The first and last bytes, which are all the bytes of most names.
+    ends: (u64, u64),
     /// What the name means at the parser's position.
     pub(super) variable: Option<Id<Variable>>,
     pub(super) label: Option<Id<Label>>,
@@ -29,12 +31,6 @@ pub struct Symbols {
 #[inline(always)]
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-#[inline(always)]
-fn same_text(left: &[u8], right: &[u8]) -> bool {
-    left.len() == right.len()
-        && if left.len() <= 16 { short_words(left) == short_words(right) } else { left == right }
 }
 
 impl Symbols {
@@ -67,13 +63,19 @@ impl Symbols {
         self.entries.nodes().iter().map(|symbol| &self.text[symbol.span.range()])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn intern(&mut self, text: &[u8]) -> Result<Id<Symbol>, OutOfMemory> {
-        let hash = self.seed.bytes(text);
-        match self.index.find(widen(hash), |&id| same_text(self.text(id), text)) {
-            Some(&id) => Ok(id),
-            None => self.add(text, hash),
+        let (hash, ends) = (self.seed.bytes(text), short_words(text));
+        for &id in self.index.iter_hash(widen(hash)) {
+            let symbol = &self.entries[id];
+            if symbol.ends == ends
+                && symbol.span.range().len() == text.len()
+                && (text.len() <= size_of_val(&ends) || self.text(id) == text)
+            {
+                return Ok(id);
+            }
         }
+        self.add(text, hash)
     }
 
     #[inline(never)]
@@ -81,7 +83,8 @@ impl Symbols {
         let start = self.text.len() as u32;
         self.text.extend_from_slice(text)?;
         let span = Span { start, end: self.text.len() as u32 };
-        let id = self.entries.add(Symbol { span, hash, variable: None, label: None })?;
+        let id =
+            self.entries.add(Symbol { span, hash, ends: short_words(text), variable: None, label: None })?;
         self.reserve_index(1)?;
         self.index.insert_unique(widen(hash), id, |&id| widen(self.entries[id].hash));
         Ok(id)

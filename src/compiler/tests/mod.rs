@@ -1,0 +1,25 @@
+mod dumps;
+mod listings;
+mod names;
+mod resources;
+
+use super::*;
+use crate::bytecode::instructions;
+
+fn try_load(heap: &Heap, source: &[u8]) -> Result<Gc<Prototype>, String> {
+    let outcome = load(heap, &mut Input::from_bytes(source), b"=test", StackFloor::below_here(1 << 20));
+    outcome.map_err(|error| match error {
+        LoadError::Syntax(message) => String::from_utf8_lossy(&message).into_owned(),
+        LoadError::OutOfMemory => "out of memory".into(),
+        LoadError::ReaderFailed => "reader failed".into(),
+    })
+}
+
+/// `prototype` and all the functions inside it, outermost first.
+fn family(prototype: Gc<Prototype>) -> Vec<Gc<Prototype>> {
+    let children = prototype.code().iter().filter_map(|word| word.as_prototype());
+    std::iter::once(prototype).chain(children.flat_map(family)).collect()
+}
+
+/// Uses every kind of statement and expression.
+const SAMPLE: &str = include_str!("sample.txt");
