@@ -202,12 +202,13 @@ impl Heap {
         if table.header.has(FROZEN) {
             return Err(StoreError::Frozen);
         }
-        if count == 0 {
-            return Ok(());
-        }
+        // A constructor too large for `NewTable` makes its room by writing no items at its end.
         let end = first + count;
         if end > table.capacity.get() as usize {
             self.reserve_items(table, end)?;
+        }
+        if count == 0 {
+            return Ok(());
         }
         let length = table.length.get() as usize;
         table.array.get().up(length).clear(first.saturating_sub(length));
