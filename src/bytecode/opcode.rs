@@ -63,13 +63,14 @@ opcodes! {
 
     /// `R[a] = {}`, with room for `b` list items and `c` other keys.
     NewTable = 0,
-    /// `R[a] = { R[b .. b+c] }`. `c` may be `MULTIPLE`.
+    /// `R[a] = { R[b .. b+c] }`. `c` may be `MULTIPLE`. Here and in `MakeRecord`, the values may
+    /// be locals and may include `R[a]`.
     MakeList = 0,
     /// `R[a] = { key[i] = R[b+i] }` for `i` below `c`. The first extra word is a cache, and `c`
     /// distinct string keys follow it, at least 1 and at most `RECORD_KEYS_LIMIT`.
     MakeRecord = 1,
     /// `R[a][K+i] = R[b+i]` for `i` below `c`, raw, where `K` is the first index as a number.
-    /// `c` may be `MULTIPLE`.
+    /// `c` may be `MULTIPLE`. With no items it still makes room for those before `K`.
     SetList = 1,
 
     /// `R[a] = R[b] + R[c]`

@@ -100,7 +100,7 @@ impl Cursor<'_> {
             self.tree.labels[label].locals = outer_locals;
         }
         let mut kept = mark.open as usize;
-        for index in kept..self.jumps.open.len() {
+        for index in mark.open as usize..self.jumps.open.len() {
             let jump = self.jumps.open[index];
             let Some(label) = self.label_in_block(jump.name) else {
                 self.jumps.open[kept] = OpenJump { locals: outer_locals, ..jump };
