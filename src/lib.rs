@@ -2,6 +2,9 @@
 
 mod bytecode;
 mod chunk_name;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod compiler;
 mod hash;
 mod heap;
@@ -9,4 +12,6 @@ mod memory;
 mod native_stack;
 mod number;
 mod pattern;
+mod stdlib;
 mod syntax;
+mod vm;

@@ -298,3 +298,17 @@ impl<T> DerefMut for List<T> {
         &mut self.0
     }
 }
+
+impl List<u8> {
+    /// Appends bytes that there is room for. Panics if there is not.
+    #[inline(always)]
+    pub fn append_reserved(&mut self, bytes: &[u8]) {
+        let length = self.0.len();
+        assert!(self.0.capacity() - length >= bytes.len());
+        // SAFETY: there is room for the bytes, which cannot overlap a vector borrowed mutably.
+        unsafe {
+            copy_bytes(self.0.as_mut_ptr().add(length), bytes);
+            self.0.set_len(length + bytes.len());
+        }
+    }
+}

@@ -12,7 +12,7 @@ pub mod operands;
 pub mod origin;
 
 pub use instruction::{Instruction, MULTIPLE};
-pub use opcode::Opcode;
+pub use opcode::{Comparison, Opcode};
 
 /// Slots between a call's function register and its first argument: the function and the link.
 pub const FRAME_HEADER: usize = 2;

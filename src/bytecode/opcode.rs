@@ -202,3 +202,31 @@ opcodes! {
     /// Made only by the JIT: continues in machine code.
     Resume = 2,
 }
+
+/// What a conditional jump of two operands asks about `R[a]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// Against `R[X]`, here and in the next two.
+    Equal,
+    Less,
+    AtMost,
+    /// Against `K`, here and in the rest.
+    Below,
+    NotAbove,
+    Above,
+    NotBelow,
+}
+
+impl Opcode {
+    /// For a jump that may call a metamethod: its comparison, and the outcome on which it jumps.
+    pub fn comparison(self) -> (Comparison, bool) {
+        use Comparison::*;
+        let (first, kinds): (Self, &[Comparison]) = match self {
+            Self::JumpIfEqual | Self::JumpUnlessEqual => (Self::JumpIfEqual, &[Equal]),
+            _ => (Self::JumpIfLess, &[Less, AtMost, Below, NotAbove, Above, NotBelow]),
+        };
+        // Each `JumpIf` is directly before its `JumpUnless`.
+        let index = self as usize - first as usize;
+        (kinds[index / 2], index.is_multiple_of(2))
+    }
+}

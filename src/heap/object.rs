@@ -222,22 +222,42 @@ impl Slots {
         unsafe { std::slice::from_raw_parts(self.0.cast(), count) }
     }
 
-    /// Copies a few values, lowest first. The accesses are volatile so that the loop stays a plain
-    /// loop: for the usual one to three values, a vector loop or `memmove` costs more.
+    /// A store that keeps the loop around it a plain one: for the usual one to three values, a
+    /// vector loop or `memmove` costs more.
     #[inline(always)]
-    pub fn copy_few(self, source: Self, count: usize) {
-        for index in 0..count {
-            // SAFETY: the type's contract.
-            unsafe { self.0.add(index).write_volatile(source.get(index)) };
+    pub fn copy_one(self, value: Value) {
+        // SAFETY: the type's contract, and an empty statement does nothing.
+        unsafe {
+            self.0.write_volatile(value);
+            std::arch::asm!("", options(nomem, nostack, preserves_flags));
         }
     }
 
-    /// Writes nil from here up to `end`, as a plain loop like [`Slots::copy_few`].
+    /// Copies a few values, lowest first.
+    #[inline(always)]
+    pub fn copy_few(self, source: Self, count: usize) {
+        let (mut target, mut source, end) = (self, source, source.up(count));
+        while source < end {
+            target.copy_one(source.first());
+            (target, source) = (target.up(1usize), source.up(1usize));
+        }
+    }
+
+    /// Moves a few values from here `distance` slots up.
+    #[inline(always)]
+    pub fn shift_up(self, count: usize, distance: usize) {
+        let mut source = self.up(count);
+        while source > self {
+            source = source.down(1);
+            source.up(distance).copy_one(source.first());
+        }
+    }
+
+    /// Writes a few nils from here up to `end`.
     #[inline(always)]
     pub fn clear_few(mut self, end: Self) {
         while self < end {
-            // SAFETY: the type's contract.
-            unsafe { self.0.write_volatile(Value::NIL) };
+            self.copy_one(Value::NIL);
             self = self.up(1usize);
         }
     }

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicUsize};
 
-use super::{BLACK, Gc, Header, Heap, Kind, Slots, Table, Upvalue, Value};
+use super::{Gc, Header, Heap, Kind, Slots, Table, Upvalue, Value};
 use crate::bytecode::FRAME_HEADER;
 use crate::memory::OutOfMemory;
 
@@ -113,6 +113,13 @@ impl Thread {
         self.limit.set(self.stack.get().up(self.capacity() - SPARE_SLOTS));
     }
 
+    /// `upvalue` is the highest open one. It needs [`Heap::barrier`] afterwards.
+    #[inline(always)]
+    pub fn close_highest(&self, upvalue: Gc<Upvalue>) {
+        self.open_upvalues.set(upvalue.next_open());
+        upvalue.close();
+    }
+
     pub(super) fn upvalues(&self) -> impl Iterator<Item = Gc<Upvalue>> {
         std::iter::successors(self.open_upvalues.get(), |upvalue| upvalue.next_open())
     }
@@ -157,9 +164,9 @@ impl Heap {
     /// The barrier for threads: call it before giving one that is not active a new reference.
     #[inline(always)]
     pub fn touch(&self, thread: Gc<Thread>) {
-        if thread.header.has(BLACK) {
+        if thread.limit.get() == Slots::NONE {
             thread.restore_limit();
-            self.remember(thread.erased());
+            self.barrier(thread);
         }
     }
 
@@ -174,7 +181,7 @@ impl Heap {
         thread.upvalues().for_each(|upvalue| relocate(&upvalue.location));
         thread.stack.set(new);
         thread.header.word.set(capacity as u32);
-        if !thread.header.has(BLACK) {
+        if thread.limit.get() != Slots::NONE {
             thread.restore_limit();
         }
         Ok(())
@@ -216,8 +223,7 @@ impl Heap {
     pub fn close_upvalues(&self, thread: Gc<Thread>, level: Slots) {
         while let Some(upvalue) = thread.open_upvalues.get().filter(|upvalue| upvalue.location.get() >= level)
         {
-            thread.open_upvalues.set(upvalue.next_open());
-            upvalue.close();
+            thread.close_highest(upvalue);
             self.barrier(upvalue);
         }
     }

@@ -41,3 +41,20 @@ pub fn truncate(number: f64) -> i64 {
 pub fn modulo(dividend: f64, divisor: f64) -> f64 {
     dividend - floor(dividend / divisor) * divisor
 }
+
+/// The 32 bits that the `bit` library sees in a number: rounded to even, and wrapped.
+#[inline(always)]
+pub fn to_bits(number: f64) -> i32 {
+    /// Adding this leaves the integer in the low bits of the mantissa.
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    (number + SHIFT).to_bits() as i32
+}
+
+/// The bytes from position `first` to `last` of a string, where negative ones count from the end.
+#[inline(always)]
+pub fn byte_range(length: usize, first: i64, last: i64) -> std::ops::Range<usize> {
+    let absolute =
+        |position: i64| if position < 0 { (position + length as i64 + 1).max(0) } else { position };
+    let end = (absolute(last) as usize).min(length);
+    (absolute(first).max(1) as usize - 1).min(end)..end
+}

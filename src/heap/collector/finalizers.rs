@@ -54,6 +54,10 @@ impl Heap {
         lists.first_old.set(lists.newest.get());
     }
 
+    pub fn count_userdata_to_finalize(&self) -> usize {
+        self.finalizers.waiting().count()
+    }
+
     #[inline]
     pub fn has_userdata_to_finalize(&self) -> bool {
         self.finalizers.first_waiting.get().is_some()

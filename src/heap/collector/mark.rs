@@ -124,6 +124,8 @@ impl Marker<'_> {
 
     #[cold]
     fn scan_unlisted(&mut self) {
+        // Shrinking a stack would change the heap under the walk.
+        self.safety = Safety::Allocating;
         self.heap.for_each_object(|object| {
             let has_references = !matches!(object.kind, Kind::Free | Kind::Block | Kind::String);
             if has_references && object.mark.get() == self.epoch && !object.has(BLACK) {
@@ -293,7 +295,6 @@ impl Marker<'_> {
     fn thread(&mut self, thread: Gc<Thread>) {
         let budget = self.budget;
         if self.safety == Safety::SafePoint && self.heap.collector.major.get() && thread.capacity() >= 512 {
-            // Only large blocks are resized, and that needs none of the collector's lists.
             self.heap.shrink_stack(thread);
         }
         let (stack, used) = (thread.stack.get(), thread.offset_of(thread.top.get()).0);

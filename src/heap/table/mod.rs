@@ -138,6 +138,14 @@ impl Heap {
         Some(table)
     }
 
+    /// A table of the shared `layout` with its values from `values`.
+    pub fn new_record(&self, layout: Gc<Layout>, values: Slots) -> Result<Gc<Table>, OutOfMemory> {
+        let count = layout.count();
+        let table = Self::create_table(self.allocate_cell(Self::table_class(count))?, layout, count, 0);
+        table.inline().copy_from(values, count);
+        Ok(table)
+    }
+
     /// A table of `count` items, from 1 to `INLINE_LIMIT`, if memory for it is ready.
     #[inline(always)]
     pub fn quick_list(&self, items: Slots, count: usize) -> Option<Gc<Table>> {

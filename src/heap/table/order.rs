@@ -50,12 +50,23 @@ impl Gc<Table> {
         None
     }
 
+    /// Where a traversal can start.
+    #[inline(always)]
+    pub fn first_position(self) -> Position {
+        if self.header.has(SKIPS) { Position(self.header.word.get()) } else { Position::START }
+    }
+
+    /// Whether the hash part may have a number among its keys.
+    #[inline(always)]
+    pub fn has_number_keys(self) -> bool {
+        self.layout.get().header.has(NUMBER_KEYS)
+    }
+
     /// The first entry. Remembers a long run of nils before it, so that emptying a table through
     /// `next` takes linear time.
     #[inline]
     pub fn first_entry(self) -> Option<(Position, Value, Value)> {
-        let start = if self.header.has(SKIPS) { Position(self.header.word.get()) } else { Position::START };
-        let entry = self.entry_from(start);
+        let entry = self.entry_from(self.first_position());
         let found =
             entry.map_or(Position::of_slot(self.layout.get().count()), |entry| Position(entry.0.0 - 1));
         let skipped =

@@ -1,0 +1,5 @@
+//! The `perilune` command.
+
+fn main() -> std::process::ExitCode {
+    perilune::cli::main()
+}

@@ -1,0 +1,94 @@
+//! The standard libraries. Each has an `open` function that leaves its table on the stack.
+
+pub mod base;
+pub mod coroutine;
+pub mod load;
+
+use crate::heap::{Gc, KeySource, Table, Value};
+use crate::vm::{Builtin, LuaResult, Stack, builtin};
+
+/// The libraries that `open_all` opens, by module name.
+pub const LIBRARIES: &[(&str, &Builtin)] = &[("", builtin!(base::open))];
+
+/// `luaL_openlibs`.
+pub fn open_all(stack: Stack) -> LuaResult<()> {
+    LIBRARIES.iter().try_for_each(|&(name, open)| {
+        stack.push_builtin(open, 0)?;
+        stack.push(stack.vm.intern(name.as_bytes())?)?;
+        stack.call(1, Some(0))
+    })
+}
+
+/// Pushes the table at the dotted `path` below `table`, and makes those that are missing, the last
+/// with room for `size` keys. If something else is in the way, it pushes nothing and gives the
+/// offset in `path` of that name.
+pub fn find_table(
+    stack: Stack,
+    table: Gc<Table>,
+    path: &[u8],
+    size: usize,
+) -> LuaResult<Result<Gc<Table>, usize>> {
+    let (vm, mut table, mut offset) = (stack.vm, table, 0);
+    stack.push(table)?;
+    for name in path.split(|&byte| byte == b'.') {
+        let key = vm.intern(name)?;
+        stack.push(key)?;
+        let mut inner = table.get_string(key);
+        if inner.is_nil() {
+            let size = if offset + name.len() == path.len() { size } else { 1 };
+            inner = vm.allocating(|heap| heap.new_dictionary(size))?.into();
+            stack.push(inner)?;
+            stack.assign(table.into(), key.into(), inner, KeySource::Computed)?;
+            stack.pop(1);
+        }
+        stack.pop(2);
+        let Some(inner) = inner.as_table() else { return Ok(Err(offset)) };
+        stack.push(inner)?;
+        (table, offset) = (inner, offset + name.len() + 1);
+    }
+    Ok(Ok(table))
+}
+
+/// Pushes the module `name`: the one in `package.loaded`, or else the global table of that name,
+/// which is made if need be and then recorded there.
+pub fn push_module(stack: Stack, name: &[u8], size: usize) -> LuaResult<Gc<Table>> {
+    let conflict = || stack.error(&[&"name conflict for module '", &name, &"'"]);
+    let loaded =
+        Value::from(find_table(stack, stack.vm.registry(), b"_LOADED", 16)?.map_err(|_| conflict())?);
+    let key = Value::from(stack.vm.intern(name)?);
+    stack.push(key)?;
+    let module = match stack.index(loaded, key)?.as_table() {
+        Some(module) => module,
+        None => {
+            let module =
+                find_table(stack, stack.thread.globals.get(), name, size)?.map_err(|_| conflict())?;
+            stack.assign(loaded, key, module.into(), KeySource::Computed)?;
+            stack.pop(1);
+            module
+        }
+    };
+    stack.pop(2);
+    stack.push(module).map(|()| module)
+}
+
+/// Pushes the module `name` with `functions` in it, and room for `extra` more keys.
+pub fn open_module(
+    stack: Stack,
+    name: &str,
+    functions: &[(&str, &'static Builtin)],
+    extra: usize,
+) -> LuaResult<Gc<Table>> {
+    let module = push_module(stack, name.as_bytes(), functions.len() + extra)?;
+    stack.register(module, functions).map(|()| module)
+}
+
+/// C's standard input, output or error, by its file descriptor.
+pub fn standard_stream(descriptor: usize) -> *mut libc::FILE {
+    unsafe extern "C" {
+        static mut stdin: *mut libc::FILE;
+        static mut stdout: *mut libc::FILE;
+        static mut stderr: *mut libc::FILE;
+    }
+    // SAFETY: the C library sets these before any Rust code runs.
+    unsafe { [stdin, stdout, stderr][descriptor] }
+}

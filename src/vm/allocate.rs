@@ -1,0 +1,133 @@
+//! Allocation that collects and tries again before it gives up.
+
+use std::ptr::NonNull;
+
+use super::{Kept, LuaResult, Vm};
+use crate::heap::{Gc, Heap, KeySource, LuaString, Safety, StoreError, Table, Thread, Userdata, Value};
+use crate::memory::OutOfMemory;
+
+const NOTHING: [Value; 3] = [Value::NIL; 3];
+
+impl Vm {
+    /// Runs `attempt`, and once more after a collection if memory is refused. It must have no
+    /// visible effect when it fails.
+    #[inline(always)]
+    pub fn allocating<T>(&self, attempt: impl FnMut(&Heap) -> Result<T, OutOfMemory>) -> LuaResult<T> {
+        self.allocating_with(NOTHING, attempt)
+    }
+
+    /// The same, and the collection keeps `pinned` alive.
+    #[inline(always)]
+    pub fn allocating_with<T>(
+        &self,
+        pinned: [Value; 3],
+        mut attempt: impl FnMut(&Heap) -> Result<T, OutOfMemory>,
+    ) -> LuaResult<T> {
+        if self.stress {
+            self.collect_while_allocating(pinned[0], pinned[1], pinned[2], false);
+        }
+        let mut collected = false;
+        loop {
+            match attempt(&self.heap) {
+                Ok(result) => return Ok(result),
+                Err(OutOfMemory) if collected => return Err(self.out_of_memory()),
+                Err(OutOfMemory) => self.collect_while_allocating(pinned[0], pinned[1], pinned[2], true),
+            }
+            collected = true;
+        }
+    }
+
+    #[cold]
+    fn collect_while_allocating(&self, first: Value, second: Value, third: Value, refused: bool) {
+        self.pinning([first, second, third], || {
+            if refused {
+                self.spare_buffer.take();
+                self.heap.collect_all(Safety::Allocating, &|| self.forget_unmarked());
+            } else {
+                self.heap.collect_for_stress(Safety::Allocating, &|| self.forget_unmarked());
+            }
+        });
+        self.ask_to_finalize();
+    }
+
+    /// Keeps the values alive during `action`. A nil leaves room for an enclosing call's value.
+    pub fn pinning<T>(&self, values: [Value; 3], action: impl FnOnce() -> T) -> T {
+        let cells = [Kept::Pinned, Kept::PinnedSecond, Kept::PinnedThird].map(|kept| self.kept(kept));
+        let before = cells.map(std::cell::Cell::get);
+        cells
+            .iter()
+            .zip(values)
+            .filter(|(_, value)| !value.is_nil())
+            .for_each(|(cell, value)| cell.set(value));
+        let result = action();
+        cells.iter().zip(before).for_each(|(cell, value)| cell.set(value));
+        result
+    }
+
+    /// If `bytes` belong to a string, that string must be reachable.
+    #[inline]
+    pub fn intern(&self, bytes: &[u8]) -> LuaResult<Gc<LuaString>> {
+        self.allocating(|heap| if let [byte] = *bytes { heap.intern_byte(byte) } else { heap.intern(bytes) })
+    }
+
+    #[inline]
+    pub fn new_table(&self, items: usize, keys: usize) -> LuaResult<Gc<Table>> {
+        self.allocating(|heap| heap.new_table(items, keys))
+    }
+
+    #[inline]
+    pub fn new_userdata(&self, length: usize, environment: Gc<Table>) -> LuaResult<Gc<Userdata>> {
+        self.allocating_with([environment.into(), Value::NIL, Value::NIL], |heap| {
+            heap.new_userdata(length, environment)
+        })
+    }
+
+    /// A thread with the globals and the hook of `parent`, which must be reachable.
+    #[inline]
+    pub fn new_thread(&self, parent: Gc<Thread>) -> LuaResult<Gc<Thread>> {
+        let owner = NonNull::from(self).as_ptr().cast();
+        let thread = self.allocating(|heap| heap.new_thread(owner, parent.globals.get()))?;
+        super::hooks::inherit(parent, thread);
+        Ok(thread)
+    }
+
+    /// Stores without metamethods.
+    #[inline]
+    pub fn raw_set(&self, table: Gc<Table>, key: Value, value: Value) -> LuaResult<()> {
+        self.storing(table, key, value, |heap| heap.set(table, key, value))
+    }
+
+    /// [`Vm::raw_set`] for a key that a program spells out, so that tables share their layout.
+    #[inline]
+    pub fn raw_set_field(&self, table: Gc<Table>, key: Gc<LuaString>, value: Value) -> LuaResult<()> {
+        self.storing(table, key.into(), value, |heap| heap.set_string(table, key, value, KeySource::Written))
+    }
+
+    /// [`Vm::raw_set_field`] for a name that is not interned yet.
+    pub fn set_named(&self, table: Gc<Table>, name: &str, value: Value) -> LuaResult<()> {
+        let key =
+            self.allocating_with([table.into(), value, Value::NIL], |heap| heap.intern(name.as_bytes()))?;
+        self.raw_set_field(table, key, value)
+    }
+
+    /// Reads the field `name` without metamethods.
+    pub fn get_named(&self, table: Gc<Table>, name: &str) -> LuaResult<Value> {
+        let pinned = [table.into(), Value::NIL, Value::NIL];
+        Ok(table.get_string(self.allocating_with(pinned, |heap| heap.intern(name.as_bytes()))?))
+    }
+
+    #[inline(always)]
+    pub(super) fn storing(
+        &self,
+        table: Gc<Table>,
+        key: Value,
+        value: Value,
+        store: impl Fn(&Heap) -> Result<(), StoreError>,
+    ) -> LuaResult<()> {
+        let result = self.allocating_with([table.into(), key, value], |heap| match store(heap) {
+            Err(StoreError::OutOfMemory) => Err(OutOfMemory),
+            result => Ok(result),
+        })?;
+        result.map_err(|error| self.store_failed(error, key))
+    }
+}

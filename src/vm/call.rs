@@ -1,0 +1,224 @@
+//! Calls and returns in full generality. The interpreter's handlers cover the usual cases
+//! themselves, and come here for the rest.
+//!
+//! Each function takes the running thread with its state saved, and returns where to go on, with
+//! the thread's `base` set for that place.
+
+use super::link::{Continuation, Link, MARKER, Marker, Pc, closure_of, function_of, original_base};
+use super::{HookEvent, Intrinsic, LuaResult, Stack, YIELD};
+use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
+use crate::heap::{Gc, Metamethod, Native, Prototype, Slots, Thread, ThreadState, Value};
+
+/// Copies the frame of a vararg function above its `count` arguments, and returns the copy's base.
+/// There must be room for the parameters twice, and for the frame.
+#[inline(always)]
+pub fn enter_vararg(base: Slots, count: usize, prototype: Gc<Prototype>) -> Slots {
+    let parameters = usize::from(prototype.parameters);
+    base.up(count).clear_few(base.up(parameters));
+    let distance = count.max(parameters) + FRAME_HEADER;
+    let copy = base.up(distance);
+    copy.down(FRAME_HEADER).put(function_of(base));
+    Link::vararg(distance).store(copy);
+    copy.copy_few(base, parameters);
+    // The originals must not keep objects alive.
+    base.clear_few(base.up(parameters));
+    copy
+}
+
+/// The extra arguments of the vararg frame at `base`.
+#[inline(always)]
+pub fn varargs(base: Slots) -> (Slots, usize) {
+    let first = original_base(base).up(closure_of(base).prototype.parameters);
+    (first, base.down(FRAME_HEADER).above(first))
+}
+
+/// Moves `count` results to where the caller at `link` wants them, and returns the caller's base.
+/// `base` is the callee's original base.
+#[inline(always)]
+pub fn deliver(
+    thread: impl FnOnce() -> Gc<Thread>,
+    link: Pc,
+    base: Slots,
+    results: Slots,
+    count: usize,
+) -> Slots {
+    let (target, wanted) = (base.down(FRAME_HEADER), link.call().c);
+    if wanted == MULTIPLE {
+        target.copy_few(results, count);
+        thread().top.set(target.up(count));
+    } else {
+        target.copy_few(results, count.min(wanted.into()));
+        target.up(count).clear_few(target.up(wanted));
+    }
+    link.caller_base(base)
+}
+
+impl Stack<'_> {
+    /// Saves the state of the Lua frame at `base`, as running the instruction at `pc`.
+    #[inline(always)]
+    pub(super) fn save(self, pc: Pc, base: Slots) {
+        self.thread.base.set(base);
+        self.thread.position.set(pc.offset(1).address());
+        self.thread.top.set(base.up(closure_of(base).prototype.frame_size));
+    }
+
+    /// Starts the call whose header is below `base`, and whose arguments reach to the top.
+    pub(super) fn begin_call(self, mut base: Slots) -> LuaResult<Pc> {
+        loop {
+            let function = function_of(base);
+            if let Some(closure) = function.as_closure() {
+                return self.begin_lua_call(base, closure.prototype);
+            }
+            let Some(native) = function.as_native() else {
+                base = self.insert_call_handler(base)?;
+                continue;
+            };
+            self.thread.base.set(base);
+            self.hook_call()?;
+            let count = self.count();
+            base = match native.intrinsic() {
+                Intrinsic::Pcall if count >= 1 => self.begin_protected(Continuation::Pcall)?,
+                Intrinsic::Xpcall if count >= 2 => self.begin_protected(Continuation::Xpcall)?,
+                Intrinsic::Resume if let Some(thread) = self.get(1).as_thread() => {
+                    return self.resume_in_place(thread, count - 1, ThreadState::Resumed);
+                }
+                Intrinsic::Wrapped if let Some(thread) = self.upvalue(0).as_thread() => {
+                    return self.resume_in_place(thread, count, ThreadState::Wrapped);
+                }
+                _ => return self.finish_native(self.run_native(native)?),
+            };
+        }
+    }
+
+    fn begin_lua_call(self, base: Slots, prototype: Gc<Prototype>) -> LuaResult<Pc> {
+        let room = usize::from(prototype.frame_size) + usize::from(prototype.parameters) + FRAME_HEADER;
+        let mut base = self.reserve_keeping(room, base)?;
+        let (top, mut pc) = (self.thread.top.get(), Pc::start_of(prototype));
+        if prototype.is_vararg {
+            (base, pc) = (enter_vararg(base, top.above(base), prototype), pc.offset(1));
+        } else {
+            top.clear_few(base.up(prototype.parameters));
+        }
+        self.save(pc, base);
+        self.hook_call()?;
+        if self.vm.heap.signals.tick(1) { self.poll_at(pc) } else { Ok(pc) }
+    }
+
+    /// Makes the value that was called the first argument of its `__call`.
+    fn insert_call_handler(self, base: Slots) -> LuaResult<Slots> {
+        let (callee, link) = (function_of(base), Link::of(base).pc());
+        let handler = self.vm.heap.metamethod_of(callee, Metamethod::Call);
+        if !handler.is_function() {
+            let named = link.continuation().is_none() && link.call().opcode != Opcode::IterateCall;
+            return Err(self.vm.wrong_type("call", callee, named.then(|| link.call().a)));
+        }
+        let base = self.reserve_keeping(1, base)?;
+        base.up(1usize).copy_from(base, self.thread.top.get().above(base));
+        self.thread.top.set(self.thread.top.get().up(1usize));
+        base.put(callee);
+        base.down(FRAME_HEADER).put(handler);
+        Ok(base)
+    }
+
+    /// Turns the arguments of `pcall` or `xpcall` into a call, and returns its base. `xpcall` keeps
+    /// its handler below that call.
+    fn begin_protected(self, kind: Continuation) -> LuaResult<Slots> {
+        self.reserve(1)?;
+        let (base, top) = (self.thread.base.get(), self.thread.top.get());
+        let callee = base.up(kind.link().call().a).up(FRAME_HEADER);
+        if kind == Continuation::Xpcall {
+            self.values()[0].swap(&self.values()[1]);
+        }
+        callee.copy_from(callee.down(1), top.above(callee.down(1)));
+        self.thread.top.set(top.up(1usize));
+        Link::to(kind.link()).store(callee);
+        Ok(callee)
+    }
+
+    /// Replaces the running Lua frame by the call at `base`, if that is of a Lua function.
+    pub(super) fn begin_tail_call(self, mut base: Slots) -> LuaResult<Pc> {
+        if !function_of(base).is_function() {
+            base = self.insert_call_handler(base)?;
+        }
+        let Some(closure) = function_of(base).as_closure() else { return self.begin_call(base) };
+        let prototype = closure.prototype;
+        // An overflow must be raised while the old frame is still whole.
+        let room = usize::from(prototype.frame_size) + usize::from(prototype.parameters) + FRAME_HEADER;
+        let base = self.reserve_keeping(room, base)?;
+        let (target, count) = (original_base(self.thread.base.get()), self.thread.top.get().above(base));
+        target.down(FRAME_HEADER).put(closure.into());
+        Link::of(target).after_tail_call().store(target);
+        target.copy_from(base, count);
+        self.thread.top.set(target.up(count));
+        self.begin_lua_call(target, prototype)
+    }
+
+    /// Runs the native function whose frame is the innermost.
+    #[inline(always)]
+    pub(super) fn run_native(self, native: Gc<Native>) -> LuaResult<usize> {
+        match native.builtin() {
+            Some(builtin) => (builtin.function)(self),
+            None => self.run_c_function(native),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn run_c_function(self, native: Gc<Native>) -> LuaResult<usize> {
+        // SAFETY: the host gave this as a `lua_CFunction`.
+        let result =
+            unsafe { self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])? };
+        Ok(usize::try_from(result as i32).map_or(YIELD, |count| count.min(self.count())))
+    }
+
+    /// Returns the top `count` values from the innermost frame, which is native, or yields.
+    pub(super) fn finish_native(self, count: usize) -> LuaResult<Pc> {
+        if count == YIELD {
+            return self.yield_frame();
+        }
+        if self.vm.heap.signals.any() {
+            self.poll()?;
+        }
+        self.finish_call(count)
+    }
+
+    /// Returns the top `count` values from the innermost frame.
+    pub(super) fn finish_call(self, count: usize) -> LuaResult<Pc> {
+        self.hook_return()?;
+        let (thread, base) = (self.thread, original_base(self.thread.base.get()));
+        let link = Link::of(base).pc();
+        thread.base.set(deliver(|| thread, link, base, thread.top.get().down(count), count));
+        Ok(link)
+    }
+
+    /// Puts a marker and a call above the top, and returns the call's base.
+    #[inline(always)]
+    pub(super) fn push_call<const COUNT: usize>(
+        self,
+        function: Value,
+        arguments: [Value; COUNT],
+        then: Continuation,
+    ) -> LuaResult<Slots> {
+        let thread = self.thread;
+        if thread.top.get() > thread.limit.get() {
+            self.grow_for_call(function, &arguments)?;
+        }
+        // This much fits the spare slots, where it keeps the values alive while the stack grows.
+        const { assert!(MARKER + FRAME_HEADER + COUNT < crate::heap::SPARE_SLOTS) };
+        let base =
+            Marker(thread.top.get()).start_call(thread.base.get(), thread.position.get(), function, then);
+        arguments.into_iter().enumerate().for_each(|(index, argument)| base.set(index, argument));
+        thread.top.set(base.up(COUNT));
+        if function.as_closure().is_some() { Ok(base) } else { self.reserve_keeping(0, base) }
+    }
+
+    /// Brings the top back under the limit. The function is kept alive by whatever it came from.
+    #[cold]
+    fn grow_for_call(self, function: Value, arguments: &[Value]) -> LuaResult<()> {
+        let argument = |index: usize| arguments.get(index).copied().unwrap_or(Value::NIL);
+        self.vm.heap.touch(self.thread);
+        [function, argument(0), argument(1), argument(2)]
+            .into_iter()
+            .for_each(|value| self.vm.heap.shade(value));
+        self.vm.pinning([argument(0), Value::NIL, Value::NIL], || self.grow(0, argument(1)))
+    }
+}

@@ -1,0 +1,114 @@
+//! Runs the collector's steps at safe points, and the finalizers that it queues.
+
+use super::{LuaResult, Vm};
+use crate::heap::{Metamethod, Safety, Signal, Value};
+
+/// Finalizers that one step runs. While more are waiting, the next step follows at once.
+const FINALIZERS_PER_STEP: usize = 256;
+
+impl Vm {
+    /// Drops the VM's weak references. Runs when marking has ended.
+    pub(super) fn forget_unmarked(&self) {
+        self.names.forget_unmarked(&self.heap);
+    }
+
+    pub(super) fn ask_to_finalize(&self) {
+        if self.stress || self.heap.has_userdata_to_finalize() && !self.finalizing.get() {
+            self.heap.signals.raise(Signal::Collect);
+        }
+    }
+
+    /// A safe point for native code that has allocated. It may run finalizers and move stacks.
+    #[inline(always)]
+    pub fn checkpoint(&self) -> LuaResult<()> {
+        if self.heap.signals.any() { self.collect_if_asked() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    pub(super) fn collect_if_asked(&self) -> LuaResult<()> {
+        let heap = &self.heap;
+        if !heap.signals.take(Signal::Collect) {
+            return Ok(());
+        }
+        if self.stress {
+            if !heap.pace.stopped.get() {
+                heap.collect_for_stress(Safety::SafePoint, &|| self.forget_unmarked());
+            }
+            // A stack that cannot move only makes the test weaker.
+            let _ = heap.resize_stack(self.running(), self.running().capacity());
+        } else if heap.wants_step() {
+            heap.collect_step(&|| self.forget_unmarked());
+        }
+        let result = if self.finalizing.get() { Ok(()) } else { self.run_finalizers(FINALIZERS_PER_STEP) };
+        self.ask_to_finalize();
+        result
+    }
+
+    /// `collectgarbage("collect")`.
+    pub fn collect_garbage(&self) -> LuaResult<()> {
+        if self.heap.allocator.in_host.get() {
+            return Ok(());
+        }
+        self.spare_buffer.take();
+        self.heap.pace.stopped.set(false);
+        self.heap.collect_all(Safety::SafePoint, &|| self.forget_unmarked());
+        self.run_finalizers(usize::MAX)
+    }
+
+    /// `collectgarbage("step", kilobytes)`: says whether a collection ended.
+    pub fn collect_step(&self, kilobytes: usize) -> LuaResult<bool> {
+        if self.heap.allocator.in_host.get() {
+            return Ok(false);
+        }
+        self.heap.pace.stopped.set(false);
+        let bytes = kilobytes.saturating_add(1).saturating_mul(2048);
+        let ended = self.heap.collect_some(bytes, Safety::SafePoint, &|| self.forget_unmarked());
+        self.run_finalizers(usize::MAX).map(|()| ended)
+    }
+
+    fn run_finalizers(&self, limit: usize) -> LuaResult<()> {
+        if !self.heap.has_userdata_to_finalize() {
+            return Ok(());
+        }
+        let was_finalizing = self.finalizing.replace(true);
+        let waiting = (0..limit).take_while(|_| self.heap.has_userdata_to_finalize());
+        let result = waiting.into_iter().try_for_each(|_| self.run_one_finalizer());
+        self.finalizing.set(was_finalizing);
+        self.ask_to_finalize();
+        result
+    }
+
+    fn run_one_finalizer(&self) -> LuaResult<()> {
+        let stack = self.stack(self.running());
+        // The userdata leaves the queue only once there is room to keep it.
+        stack.reserve(1)?;
+        let Some(userdata) = self.heap.next_to_finalize() else { return Ok(()) };
+        stack.push(userdata)?;
+        let finalizer = self.heap.metamethod_in(userdata.metatable.get(), Metamethod::Gc);
+        let result =
+            if finalizer.is_nil() { Ok(Value::NIL) } else { stack.call_one(finalizer, [userdata.into()]) };
+        userdata.run_destructor();
+        result?;
+        stack.pop(1);
+        Ok(())
+    }
+
+    /// Finalizes every userdata, newest first, ignoring errors. Those that this makes get no `__gc`.
+    pub(super) fn finalize_everything(&self) {
+        let (heap, stack) = (&self.heap, self.stack(self.main_thread()));
+        heap.roots.running.set(Some(stack.thread));
+        stack.reset();
+        self.finalizing.set(true);
+        heap.pace.stopped.set(true);
+        heap.queue_dead_userdata(true);
+        for _ in 0..heap.count_userdata_to_finalize() {
+            if stack.protect(|| self.run_one_finalizer()).is_err() {
+                stack.pop(1);
+            }
+        }
+        heap.queue_dead_userdata(true);
+        while let Some(userdata) = heap.next_to_finalize() {
+            userdata.run_destructor();
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What the debug interface shows of a thread: its levels, and their names and variables.
+
+use std::cell::Cell;
+
+use super::frames::Frame;
+use super::{Buffer, LuaResult};
+use crate::bytecode::{Instruction, Opcode};
+use crate::chunk_name::{self, RUNTIME_WIDTH};
+use crate::heap::{Gc, LuaString, StackOffset, Thread, Value};
+
+/// A traceback shows this many levels at its start, and this many at its end.
+const FIRST_LEVELS: usize = 12;
+const LAST_LEVELS: usize = 10;
+
+/// One level of a thread, as 5.1 counts them.
+#[derive(Clone, Copy)]
+pub enum Level {
+    Frame(Frame),
+    /// A call that a tail call replaced.
+    Replaced,
+}
+
+/// What a caller calls a function. A zero byte follows `name`.
+#[derive(Clone, Copy)]
+pub struct FunctionName {
+    /// `global`, `local`, `field`, `upvalue` or `method`.
+    pub kind: &'static str,
+    pub name: &'static [u8],
+}
+
+/// A name as messages show it, with a zero byte after it. It lives as long as its prototype.
+pub(super) fn printable(name: Option<Gc<LuaString>>) -> &'static [u8] {
+    name.map_or(c"?".to_bytes(), |name| chunk_name::before_zero(name.bytes()))
+}
+
+impl Level {
+    pub fn all(thread: Gc<Thread>) -> impl Iterator<Item = Self> {
+        Frame::all(thread).flat_map(|frame| {
+            std::iter::once(Self::Frame(frame)).chain(std::iter::repeat_n(Self::Replaced, frame.tail_calls()))
+        })
+    }
+
+    /// Level 0 is the running function.
+    #[inline]
+    pub fn at(thread: Gc<Thread>, mut level: usize) -> Option<Self> {
+        for frame in Frame::all(thread) {
+            match level.checked_sub(1 + frame.tail_calls()) {
+                Some(rest) => level = rest,
+                None => return Some(if level == 0 { Self::Frame(frame) } else { Self::Replaced }),
+            }
+        }
+        None
+    }
+
+    pub fn frame(self) -> Option<Frame> {
+        if let Self::Frame(frame) = self { Some(frame) } else { None }
+    }
+
+    /// For `DebugRecord::i_ci`.
+    pub fn token(self) -> i32 {
+        self.frame().map_or(0, |frame| frame.base.0 as i32)
+    }
+
+    /// A token of a call that has ended gives `Replaced`.
+    pub fn from_token(thread: Gc<Thread>, token: i32) -> Self {
+        let base = StackOffset(token as usize);
+        let frame = Frame::all(thread).take_while(|frame| token > 0 && frame.base >= base).last();
+        frame.filter(|frame| frame.base == base).map_or(Self::Replaced, Self::Frame)
+    }
+}
+
+impl Frame {
+    pub fn name(self) -> Option<FunctionName> {
+        if self.tail_calls() > 0 || self.link().pc().continuation().is_some() {
+            return None;
+        }
+        let (prototype, index) = self.caller()?.instruction()?;
+        let call = Instruction::from(prototype.code()[index]);
+        let register = if call.opcode == Opcode::IterateCall { call.a - 4 } else { call.a };
+        let (kind, name) = crate::compiler::describe_register(prototype, index, register.into())?;
+        Some(FunctionName { kind, name: printable(name) })
+    }
+
+    /// Variable `number`, counted from 1: the locals in scope, then the other slots. A zero byte
+    /// follows the name. A store needs [`crate::heap::Heap::touch`], and must be into a Lua frame.
+    pub fn variable<'a>(self, number: usize) -> Option<(&'a [u8], &'a Cell<Value>)> {
+        let slots = self.slots().cells(self.end.0.saturating_sub(self.base.0));
+        let (mut rest, mut first_unnamed) = (number.checked_sub(1)?, 0);
+        if let Some((prototype, index)) = self.instruction() {
+            for local in
+                prototype.locals().iter().filter(|local| (local.start..local.end).contains(&(index as u32)))
+            {
+                if rest == 0 {
+                    return Some((printable(Some(local.name)), slots.get(usize::from(local.register))?));
+                }
+                (rest, first_unnamed) = (rest - 1, usize::from(local.register) + 1);
+            }
+        }
+        Some((c"(*temporary)".to_bytes(), slots.get(first_unnamed.checked_add(rest)?)?))
+    }
+}
+
+impl Buffer<'_> {
+    /// Appends 5.1's traceback of `thread`, from level `first`. The thread must be reachable.
+    pub fn push_traceback(&mut self, thread: Gc<Thread>, first: usize) -> LuaResult<()> {
+        self.push(b"stack traceback:")?;
+        let total: usize = Frame::all(thread).map(|frame| 1 + frame.tail_calls()).sum();
+        let gap = first.max(FIRST_LEVELS);
+        let resumed = if total > gap.saturating_add(LAST_LEVELS + 1) { total - LAST_LEVELS } else { gap };
+        for number in (first..gap.min(total)).chain(resumed..total) {
+            if number == resumed && resumed != gap {
+                self.push(b"\n\t...")?;
+            }
+            self.push(b"\n\t")?;
+            match Level::at(thread, number).and_then(Level::frame) {
+                Some(frame) => self.push_frame(frame)?,
+                None => self.push(b"(tail call): ?")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn push_frame(&mut self, frame: Frame) -> LuaResult<()> {
+        match frame.prototype() {
+            Some(_) => self.push_location(Some(frame))?,
+            None => self.push(b"[C]: ")?,
+        }
+        match (frame.name(), frame.prototype()) {
+            (Some(called), _) => self.push_all(&[&"in function '", &called.name, &"'"]),
+            (None, None) => self.push(b"?"),
+            (None, Some(prototype)) if prototype.origin.first_line == 0 => self.push(b"in main chunk"),
+            (None, Some(prototype)) => {
+                let source = chunk_name::shorten(prototype.origin.chunk_name.bytes(), RUNTIME_WIDTH);
+                self.push_all(&[
+                    &"in function <",
+                    &&*source,
+                    &":",
+                    &(prototype.origin.first_line as usize),
+                    &">",
+                ])
+            }
+        }
+    }
+}

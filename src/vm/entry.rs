@@ -1,0 +1,202 @@
+//! Calls from native code into Lua, and the loop that runs them.
+
+use super::interpreter::{self, Exit};
+use super::link::{Continuation, MARKER, Marker, Pc};
+use super::{Kept, LuaResult, Raised, Stack, Status, Vm};
+use crate::bytecode::FRAME_HEADER;
+use crate::heap::{Gc, Signal, Slots, StackOffset, Thread, Value};
+use crate::native_stack::StackFloor;
+
+/// How deep calls from native code may nest, as in 5.1.
+pub(super) const DEPTH_LIMIT: u32 = 200;
+
+impl Vm {
+    /// Counts one more level of native recursion. The caller takes it off again.
+    #[inline(always)]
+    pub(super) fn descend(&self) -> LuaResult<()> {
+        let depth = self.depth.get();
+        if depth == 0 {
+            self.floor.set(StackFloor::below_here(self.native_budget.get()));
+        } else if depth >= DEPTH_LIMIT || self.floor.get().is_reached() {
+            self.check_depth_for_handler()?;
+        }
+        self.depth.set(depth + 1);
+        Ok(())
+    }
+
+    /// A message handler gets a little more room, so that it can report an overflow.
+    #[cold]
+    fn check_depth_for_handler(&self) -> LuaResult<()> {
+        if self.handler_capacity.get().is_none() {
+            Err(self.fail(&[&"C stack overflow"]))
+        } else if self.depth.get() >= DEPTH_LIMIT + 25 || self.floor.get().lowered(16 * 1024).is_reached() {
+            Err(self.raise(Status::Handler, self.kept(Kept::HandlerMessage).get()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes `thread` the running one.
+    #[inline(always)]
+    pub(super) fn switch_to(&self, thread: Gc<Thread>) {
+        self.heap.roots.running.set(Some(thread));
+        if thread.has_hook() {
+            self.heap.signals.raise(Signal::Hook);
+        }
+    }
+
+    /// Runs until control returns to the host. It catches errors for the `pcall`s and coroutines
+    /// that were started on `thread` above `floor`, and passes on the others.
+    #[inline(always)]
+    pub(super) fn run(&self, exit: Exit, thread: Gc<Thread>, floor: StackOffset) -> LuaResult<()> {
+        if exit == Exit::DONE { Ok(()) } else { self.keep_running(exit, thread, floor) }
+    }
+
+    fn keep_running(&self, mut exit: Exit, thread: Gc<Thread>, floor: StackOffset) -> LuaResult<()> {
+        while exit != Exit::DONE {
+            let pc = exit.pc().or_else(|_| self.catch(thread, floor))?;
+            exit = if self.running().has_hook() { self.run_hooked(pc) } else { interpreter::run(self, pc) };
+        }
+        Ok(())
+    }
+}
+
+impl Stack<'_> {
+    /// Runs the call at `base`, which is above a marker. Its results end up after that marker.
+    #[inline(always)]
+    fn enter(self, base: Slots) -> LuaResult<Marker> {
+        let Self { vm, thread } = self;
+        let (marker, previous) = (thread.offset_of(base.down(MARKER + FRAME_HEADER)), vm.running());
+        vm.descend()?;
+        thread.entries.set(thread.entries.get() + 1);
+        vm.switch_to(thread);
+        let result = vm.run(interpreter::start_call(self, base), thread, marker);
+        thread.entries.set(thread.entries.get() - 1);
+        vm.depth.set(vm.depth.get() - 1);
+        vm.switch_to(previous);
+        result?;
+        let marker = Marker(thread.slot_at(marker));
+        thread.base.set(marker.base());
+        thread.position.set(marker.position());
+        Ok(marker)
+    }
+
+    /// Calls `function`, which must be reachable, for one result.
+    #[inline(always)]
+    pub fn call_one<const COUNT: usize>(
+        self,
+        function: Value,
+        arguments: [Value; COUNT],
+    ) -> LuaResult<Value> {
+        let base = self.push_call(function, arguments, Continuation::Host)?;
+        self.finish_call_one(base)
+    }
+
+    #[inline(never)]
+    fn finish_call_one(self, base: Slots) -> LuaResult<Value> {
+        let saved = self.saved_below(MARKER + FRAME_HEADER + self.thread.top.get().above(base));
+        let marker = self.enter(base).map_err(|raised| self.pass_on(raised, saved))?;
+        let top = self.thread.top.replace(marker.0);
+        Ok(if top > marker.results() { marker.results().first() } else { Value::NIL })
+    }
+
+    /// Replaces a function and `arguments` values at the top by its results: `wanted`, or all.
+    #[inline]
+    pub fn call(self, arguments: usize, wanted: Option<usize>) -> LuaResult<()> {
+        let saved = self.saved_below(arguments + 1);
+        self.call_in_place(arguments, wanted).map_err(|raised| self.pass_on(raised, saved))
+    }
+
+    #[inline(always)]
+    fn call_in_place(self, arguments: usize, wanted: Option<usize>) -> LuaResult<()> {
+        let marker = self.enter(self.frame_call(arguments, wanted.unwrap_or(0), Continuation::Host)?)?;
+        let (results, top) = (marker.results(), self.thread.top.get());
+        let count = wanted.unwrap_or(top.above(results));
+        marker.0.copy_few(results, count.min(top.above(results)));
+        top.down(MARKER).clear_few(marker.0.up(count));
+        self.thread.top.set(marker.0.up(count));
+        Ok(())
+    }
+
+    /// Spreads a function and `arguments` values at the top into a marker and a call, with `room`
+    /// more slots above. Returns the call's base.
+    #[inline(always)]
+    pub(super) fn frame_call(self, arguments: usize, room: usize, then: Continuation) -> LuaResult<Slots> {
+        assert!(arguments < self.count(), "a call needs a function and its arguments on the stack");
+        self.reserve(MARKER + 1 + room)?;
+        let (thread, top) = (self.thread, self.thread.top.get());
+        let marker = Marker(top.down(arguments + 1));
+        marker.0.up(1usize).shift_up(arguments, MARKER + 1);
+        thread.top.set(top.up(MARKER + 1));
+        Ok(marker.start_call(thread.base.get(), thread.position.get(), marker.0.first(), then))
+    }
+
+    /// [`Stack::call`], but an error leaves its value in place of the results. `handler` is the
+    /// position of a message handler below the function.
+    #[inline]
+    pub fn protected_call(self, arguments: usize, wanted: Option<usize>, handler: Option<usize>) -> Status {
+        let saved = self.saved_below(arguments + 1);
+        match self.call_in_place(arguments, wanted) {
+            Ok(()) => Status::Ok,
+            Err(_) => self.recover(saved, handler),
+        }
+    }
+
+    /// Runs `body`. If it fails, the stack is as it was before, with the error pushed.
+    pub fn protect<T>(self, body: impl FnOnce() -> LuaResult<T>) -> Result<T, Status> {
+        let saved = self.saved_below(0);
+        body().map_err(|_| self.recover(saved, None))
+    }
+
+    #[inline(always)]
+    fn saved_below(self, count: usize) -> Saved {
+        let thread = self.thread;
+        let (base, top) =
+            (thread.offset_of(thread.base.get()), thread.offset_of(thread.top.get().down(count)));
+        Saved { base, top, position: thread.position.get() }
+    }
+
+    #[cold]
+    fn recover(self, saved: Saved, handler: Option<usize>) -> Status {
+        if let Some(position) = handler {
+            self.run_message_handler(self.thread.slot_at(saved.base).get(position - 1));
+        }
+        self.unwind(saved);
+        self.vm.heap.touch(self.thread);
+        self.push_spare(self.vm.heap.roots.error.replace(Value::NIL));
+        self.vm.status.get()
+    }
+
+    /// An error that leaves its thread cannot leave its frames there.
+    #[cold]
+    fn pass_on(self, raised: Raised, saved: Saved) -> Raised {
+        if self.thread != self.vm.running() {
+            self.unwind(saved);
+        }
+        raised
+    }
+
+    pub(super) fn unwind(self, saved: Saved) {
+        let thread = self.thread;
+        self.vm.heap.close_upvalues(thread, thread.slot_at(saved.top));
+        thread.base.set(thread.slot_at(saved.base));
+        thread.top.set(thread.slot_at(saved.top));
+        thread.position.set(saved.position);
+        self.shrink_after_error();
+    }
+}
+
+/// What a thread goes back to after an error.
+#[derive(Clone, Copy)]
+pub(super) struct Saved {
+    pub base: StackOffset,
+    pub top: StackOffset,
+    pub position: usize,
+}
+
+impl From<LuaResult<Pc>> for Exit {
+    #[inline(always)]
+    fn from(result: LuaResult<Pc>) -> Self {
+        result.map_or(Self::RAISED, Self::at)
+    }
+}

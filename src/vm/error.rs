@@ -1,0 +1,140 @@
+//! Raising errors, and the texts of the VM's own.
+
+use super::frames::Frame;
+use super::{Buffer, Kept, Piece, Vm};
+use crate::chunk_name::{self, RUNTIME_WIDTH};
+use crate::heap::{StoreError, Value};
+
+/// An error is on its way. Its value is in the roots, and its kind in [`Vm::status`].
+#[derive(Debug)]
+pub struct Raised(());
+
+pub type LuaResult<T> = Result<T, Raised>;
+
+/// The C API's status codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Status {
+    Ok,
+    Yield,
+    Runtime,
+    Syntax,
+    Memory,
+    /// The message handler failed.
+    Handler,
+}
+
+impl Raised {
+    /// For code that learned by other means that the VM holds an error.
+    pub(crate) fn already() -> Self {
+        Self(())
+    }
+}
+
+impl Buffer<'_> {
+    /// Appends `chunk:line: ` if the frame runs Lua code.
+    pub fn push_location(&mut self, frame: Option<Frame>) -> LuaResult<()> {
+        match frame.and_then(Frame::instruction) {
+            Some((prototype, index)) => {
+                let name = chunk_name::shorten(prototype.origin.chunk_name.bytes(), RUNTIME_WIDTH);
+                self.push_all(&[&&*name, &":", &(prototype.lines()[index] as usize), &": "])
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Vm {
+    #[cold]
+    pub fn raise(&self, status: Status, error: Value) -> Raised {
+        self.status.set(status);
+        self.heap.roots.error.set(error);
+        Raised(())
+    }
+
+    #[cold]
+    pub fn out_of_memory(&self) -> Raised {
+        self.raise(Status::Memory, self.kept(Kept::MemoryMessage).get())
+    }
+
+    /// Raises the pieces, after the location of `frame`. Their strings must be reachable.
+    #[cold]
+    pub fn fail_at(&self, frame: Option<Frame>, pieces: &[&dyn Piece]) -> Raised {
+        let mut buffer = self.buffer();
+        match buffer
+            .push_location(frame)
+            .and_then(|()| buffer.push_all(pieces))
+            .and_then(|()| buffer.finish())
+        {
+            Ok(message) => self.raise(Status::Runtime, message.into()),
+            Err(raised) => raised,
+        }
+    }
+
+    /// An error of the language itself. It has a location only if Lua code is running.
+    #[cold]
+    pub fn fail(&self, pieces: &[&dyn Piece]) -> Raised {
+        self.fail_at(Frame::all(self.running()).next(), pieces)
+    }
+
+    /// `attempt to <action> ...`, naming the variable if `value` is in a `register` of the running
+    /// Lua frame.
+    #[cold]
+    pub(super) fn wrong_type(&self, action: &str, value: Value, register: Option<u16>) -> Raised {
+        let described = register.zip(Frame::innermost(self.running()).instruction()).and_then(
+            |(register, (prototype, index))| {
+                crate::compiler::describe_register(prototype, index, register.into())
+            },
+        );
+        let type_name = value.type_name();
+        match described {
+            Some((kind, name)) => {
+                let name = super::debug::printable(name);
+                self.fail(&[
+                    &"attempt to ",
+                    &action,
+                    &" ",
+                    &kind,
+                    &" '",
+                    &name,
+                    &"' (a ",
+                    &type_name,
+                    &" value)",
+                ])
+            }
+            None => self.fail(&[&"attempt to ", &action, &" a ", &type_name, &" value"]),
+        }
+    }
+
+    #[cold]
+    pub(super) fn not_comparable(&self, left: Value, right: Value) -> Raised {
+        match (left.type_name(), right.type_name()) {
+            (left, right) if left == right => self.fail(&[&"attempt to compare two ", &left, &" values"]),
+            (left, right) => self.fail(&[&"attempt to compare ", &left, &" with ", &right]),
+        }
+    }
+
+    /// Why `key` could not be stored into a table.
+    #[cold]
+    pub fn store_failed(&self, error: StoreError, key: Value) -> Raised {
+        match error {
+            StoreError::OutOfMemory => self.out_of_memory(),
+            StoreError::NilKey => self.fail(&[&"table index is nil"]),
+            StoreError::NanKey => self.fail(&[&"table index is NaN"]),
+            StoreError::Frozen => self.frozen("field", key),
+        }
+    }
+
+    /// A write to something frozen, with the line of the nearest Lua code.
+    #[cold]
+    pub fn frozen(&self, kind: &str, key: Value) -> Raised {
+        let frame = Frame::all(self.running()).find(|frame| frame.prototype().is_some());
+        let start = "attempt to modify frozen ";
+        self.pinning([key, Value::NIL, Value::NIL], || match (key.as_string(), key.as_number()) {
+            (Some(name), _) => self.fail_at(frame, &[&start, &kind, &" '", &name, &"'"]),
+            (_, Some(number)) => self.fail_at(frame, &[&start, &kind, &" [", &number, &"]"]),
+            _ if key.is_nil() => self.fail_at(frame, &[&start, &kind]),
+            _ => self.fail_at(frame, &[&start, &kind, &" [a ", &key.type_name(), &"]"]),
+        })
+    }
+}

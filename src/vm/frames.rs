@@ -1,0 +1,90 @@
+//! Walks a thread's call frames, from the innermost outward.
+
+use super::link::{Continuation, Link, Marker, Pc, function_of, original_base};
+use crate::heap::{Gc, Prototype, Slots, StackOffset, Thread, Value};
+
+/// One call in progress. It stays right while the stack moves, and until the call returns.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub thread: Gc<Thread>,
+    pub base: StackOffset,
+    /// Where the frame's slots end: at the next call, or at the top.
+    pub(super) end: StackOffset,
+    position: usize,
+}
+
+impl Frame {
+    /// The innermost frame, which may be a hidden one or the bottom.
+    #[inline]
+    pub(super) fn innermost(thread: Gc<Thread>) -> Self {
+        let (base, end) = (thread.offset_of(thread.base.get()), thread.offset_of(thread.top.get()));
+        Self { thread, base, end, position: thread.position.get() }
+    }
+
+    /// The thread's frames that have a function.
+    #[inline]
+    pub fn all(thread: Gc<Thread>) -> impl Iterator<Item = Self> {
+        let frames = std::iter::successors(Some(Self::innermost(thread)), |frame| frame.caller());
+        frames.filter(|frame| !frame.function().is_nil())
+    }
+
+    #[inline]
+    pub(super) fn slots(self) -> Slots {
+        self.thread.slot_at(self.base)
+    }
+
+    /// Nil for the bottom, and for the hidden frame that a hook runs in.
+    #[inline]
+    pub fn function(self) -> Value {
+        function_of(self.slots())
+    }
+
+    #[inline]
+    pub fn prototype(self) -> Option<Gc<Prototype>> {
+        self.function().as_closure().map(|closure| closure.prototype)
+    }
+
+    #[inline]
+    pub(super) fn link(self) -> Link {
+        Link::of(original_base(self.slots()))
+    }
+
+    /// How many calls this one has replaced.
+    pub fn tail_calls(self) -> usize {
+        self.link().tail_calls()
+    }
+
+    #[inline]
+    pub(super) fn caller(self) -> Option<Self> {
+        let (thread, base) = (self.thread, original_base(self.slots()));
+        let link = Some(Link::of(base)).filter(|link| !link.is_bottom())?.pc();
+        let (mut caller, mut position) = (link.caller_base(base), link.address());
+        let mut end = caller.up(link.call().a);
+        if link.continuation().is_some_and(Continuation::has_marker) {
+            let marker = Marker(caller);
+            (caller, position, end) = (marker.base(), marker.position(), marker.0);
+        }
+        Some(Self { thread, base: thread.offset_of(caller), end: thread.offset_of(end), position })
+    }
+
+    /// For a Lua frame: its prototype, and the index in the code of the running instruction.
+    #[inline]
+    pub fn instruction(self) -> Option<(Gc<Prototype>, usize)> {
+        let prototype = self.prototype()?;
+        // SAFETY: a Lua frame's position is one word past an instruction.
+        let pc = unsafe { Pc::from_address(self.position) }.call();
+        Some((prototype, index_in(prototype, pc)))
+    }
+
+    pub fn line(self) -> Option<u32> {
+        self.instruction().map(|(prototype, index)| prototype.lines()[index])
+    }
+}
+
+/// The index of the instruction at `pc`. Compiled code runs copies of instructions, each followed
+/// by a `Resume` whose `b` and `c` hold the index of the original.
+#[inline]
+pub fn index_in(prototype: Gc<Prototype>, pc: Pc) -> usize {
+    let index = pc.address().wrapping_sub(Pc::start_of(prototype).address()) / size_of::<Value>();
+    if index < prototype.code().len() { index } else { (*pc.following()).offset() as usize }
+}

@@ -1,0 +1,239 @@
+//! The usual cases of common built-ins, run without a frame. Each function gives `None` to leave
+//! the call, with all its conversions and errors, to the library.
+
+use super::machine::{Dispatch, Exit};
+use super::natives::{NativeCall, NativeHandler, native_handler};
+use crate::heap::{BLACK, FROZEN, Gc, LuaString, Metamethod, Slots, Table, Value};
+use crate::number;
+use crate::vm::link::Pc;
+use crate::vm::{Intrinsic, Vm};
+
+/// For a function with one result.
+macro_rules! one {
+    (|$call:ident| $body:expr) => {
+        native_handler!(|call| {
+            #[inline(always)]
+            fn result($call: NativeCall) -> Option<Value> {
+                Some($body.into())
+            }
+            if let Some(value) = result(call) { call.give(value) } else { call.decline() }
+        })
+    };
+}
+
+/// For a function that says where its results are.
+macro_rules! many {
+    (|$call:ident| $body:expr) => {
+        native_handler!(|$call| {
+            if let Some((first, count)) = $body { $call.give_all(first, count) } else { $call.decline() }
+        })
+    };
+}
+
+pub const fn handler(intrinsic: Intrinsic) -> Option<NativeHandler> {
+    use Intrinsic::*;
+    Some(match intrinsic {
+        C | Rust | Pcall | Xpcall | Resume | Yield | Wrapped => return None,
+        Pairs => many!(|call| start_iteration(call, Value::NIL)),
+        Ipairs => many!(|call| start_iteration(call, Value::count(0))),
+        IpairsStep => many!(|call| ipairs_step(call)),
+        Next => many!(|call| next(call)),
+        Assert => many!(|call| call.argument(0).filter(|it| it.is_truthy()).map(|_| (call.base, call.count))),
+        Select => many!(|call| select(call)),
+        Unpack => many!(|call| unpack(call)),
+        Byte => many!(|call| byte(call)),
+        Insert => many!(|call| append(call)),
+        Remove => one!(|call| remove_last(call)?),
+        Type => one!(|call| call.vm.heap.roots.type_names[call.argument(0)?.type_of() as usize].get()),
+        ToNumber => one!(|call| Value::number(call.exactly(1)?.number(0)?)),
+        ToString => one!(|call| to_string(call)?),
+        GetMetatable => {
+            one!(|call| call.table(0).filter(|it| it.lacks(Metamethod::Metatable))?.metatable.get())
+        }
+        SetMetatable => one!(|call| set_metatable(call)?),
+        RawGet => one!(|call| call.vm.heap.get(call.table(0)?, call.argument(1)?)),
+        RawEqual => one!(|call| call.argument(0)?.raw_equals(call.argument(1)?)),
+        Floor => one!(|call| Value::number(number::floor(call.number(0)?))),
+        Ceil => one!(|call| Value::number(-number::floor(-call.number(0)?))),
+        Sqrt => one!(|call| Value::number(call.number(0)?.sqrt())),
+        Abs => one!(|call| Value::number(call.number(0)?.abs())),
+        Min => one!(|call| call.pair().map(|(one, other)| Value::number(if other < one {
+            other
+        } else {
+            one
+        }))?),
+        Max => one!(|call| call.pair().map(|(one, other)| Value::number(if other > one {
+            other
+        } else {
+            one
+        }))?),
+        Char => one!(|call| call.single_byte(call.exactly(1)?.integer(0)?.try_into().ok()?)?),
+        Sub => one!(|call| substring(call)?),
+        Len => one!(|call| Value::count(call.string(0)?.length)),
+        ToBit => one!(|call| call.bits(0)?),
+        BitNot => one!(|call| !call.bits(0)?),
+        BitAnd => one!(|call| call.exactly(2)?.bits(0)? & call.bits(1)?),
+        BitOr => one!(|call| call.exactly(2)?.bits(0)? | call.bits(1)?),
+        BitXor => one!(|call| call.exactly(2)?.bits(0)? ^ call.bits(1)?),
+        ShiftLeft => one!(|call| call.bits(0)?.wrapping_shl(call.bits(1)? as u32)),
+        ShiftRight => one!(|call| (call.bits(0)? as u32).wrapping_shr(call.bits(1)? as u32) as i32),
+        ShiftArithmetic => one!(|call| call.bits(0)?.wrapping_shr(call.bits(1)? as u32)),
+        RotateLeft => one!(|call| call.bits(0)?.rotate_left(call.bits(1)? as u32)),
+        RotateRight => one!(|call| call.bits(0)?.rotate_right(call.bits(1)? as u32)),
+    })
+}
+
+impl NativeCall<'_> {
+    #[inline(always)]
+    fn exactly(self, count: usize) -> Option<Self> {
+        (self.count == count).then_some(self)
+    }
+
+    #[inline(always)]
+    fn number(self, index: usize) -> Option<f64> {
+        self.argument(index)?.as_number()
+    }
+
+    #[inline(always)]
+    fn pair(self) -> Option<(f64, f64)> {
+        Some((self.exactly(2)?.number(0)?, self.number(1)?))
+    }
+
+    #[inline(always)]
+    fn integer(self, index: usize) -> Option<i32> {
+        self.argument(index)?.as_int32()
+    }
+
+    #[inline(always)]
+    fn integer_or(self, index: usize, default: i32) -> Option<i32> {
+        if index < self.count { self.integer(index) } else { Some(default) }
+    }
+
+    #[inline(always)]
+    fn bits(self, index: usize) -> Option<i32> {
+        self.number(index).map(number::to_bits)
+    }
+
+    #[inline(always)]
+    fn table(self, index: usize) -> Option<Gc<Table>> {
+        self.argument(index)?.as_table()
+    }
+
+    #[inline(always)]
+    fn string(self, index: usize) -> Option<Gc<LuaString>> {
+        self.argument(index)?.as_string()
+    }
+
+    #[inline(always)]
+    fn single_byte(self, byte: u8) -> Option<Gc<LuaString>> {
+        self.vm.heap.roots.single_bytes[usize::from(byte)].get()
+    }
+
+    /// Writes a few results over the arguments, which the stack's spare slots allow.
+    #[inline(always)]
+    fn results<const COUNT: usize>(self, values: [Value; COUNT]) -> Option<(Slots, usize)> {
+        values.into_iter().enumerate().for_each(|(index, value)| self.base.set(index, value));
+        Some((self.base, COUNT))
+    }
+
+    #[inline(always)]
+    fn has_room(self, count: usize) -> bool {
+        count <= 256 && self.base.up(count) <= self.vm.running().limit.get()
+    }
+}
+
+#[inline(always)]
+fn start_iteration(call: NativeCall, control: Value) -> Option<(Slots, usize)> {
+    call.results([call.upvalue()?, call.table(0)?.into(), control])
+}
+
+#[inline(always)]
+fn ipairs_step(call: NativeCall) -> Option<(Slots, usize)> {
+    let index = call.integer(1)? as usize;
+    let item = Some(call.table(0)?.items().get(index)?.get()).filter(|item| !item.is_nil())?;
+    call.results([Value::count(index + 1), item])
+}
+
+#[inline(always)]
+fn next(call: NativeCall) -> Option<(Slots, usize)> {
+    let table = call.table(0)?;
+    let entry = match call.argument(1).unwrap_or(Value::NIL) {
+        Value::NIL => table.first_entry(),
+        key => table.entry_from(call.vm.heap.position_after(table, key)?),
+    };
+    entry.map_or_else(|| call.results([Value::NIL]), |(_, key, value)| call.results([key, value]))
+}
+
+#[inline(always)]
+fn select(call: NativeCall) -> Option<(Slots, usize)> {
+    let skipped = (call.integer(0).filter(|&position| position > 0)? as usize).min(call.count);
+    Some((call.base.up(skipped), call.count - skipped))
+}
+
+#[inline(always)]
+fn unpack(call: NativeCall) -> Option<(Slots, usize)> {
+    let table = call.table(0)?;
+    let last = if call.count > 2 { usize::try_from(call.integer(2)?).ok()? } else { table.quick_length()? };
+    let first = usize::try_from(call.integer_or(1, 1)?).ok()?.checked_sub(1)?;
+    let count = table.items().get(first..last)?.len();
+    call.has_room(count).then(|| (table.array.get().up(first), count))
+}
+
+#[inline(always)]
+fn byte(call: NativeCall) -> Option<(Slots, usize)> {
+    let (bytes, first) = (call.string(0)?.bytes(), call.integer_or(1, 1)?);
+    let bytes =
+        bytes.get(number::byte_range(bytes.len(), first.into(), call.integer_or(2, first)?.into()))?;
+    if bytes.len() > 4 && !call.has_room(bytes.len()) {
+        return None;
+    }
+    for (index, &byte) in bytes.iter().enumerate() {
+        call.base.up(index).copy_one(i32::from(byte).into());
+    }
+    Some((call.base, bytes.len()))
+}
+
+#[inline(always)]
+fn substring(call: NativeCall) -> Option<Gc<LuaString>> {
+    let bytes = call.string(0)?.bytes();
+    match bytes.get(number::byte_range(
+        bytes.len(),
+        call.integer(1)?.into(),
+        call.integer_or(2, -1)?.into(),
+    ))? {
+        &[byte] => call.single_byte(byte),
+        part if part.len() <= 256 => call.vm.heap.intern(part).ok(),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn to_string(call: NativeCall) -> Option<Gc<LuaString>> {
+    let metatable = call.vm.heap.roots.metatables[crate::heap::Type::String as usize].get();
+    call.string(0)
+        .filter(|_| metatable.is_none_or(|table| !table.layout.get().may_have(Metamethod::ToString)))
+}
+
+#[inline(always)]
+fn set_metatable(call: NativeCall) -> Option<Gc<Table>> {
+    let (table, metatable) = (call.table(0)?, call.table(1)?);
+    if table.header.has(BLACK | FROZEN) || !table.lacks(Metamethod::Metatable) {
+        return None;
+    }
+    table.metatable.set(Some(metatable));
+    Some(table)
+}
+
+#[inline(always)]
+fn append(call: NativeCall) -> Option<(Slots, usize)> {
+    let table = call.exactly(2)?.table(0)?;
+    table.quick_store(table.quick_length()?, call.base.get(1usize)).then_some((call.base, 0))
+}
+
+#[inline(always)]
+fn remove_last(call: NativeCall) -> Option<Value> {
+    let table = call.exactly(1)?.table(0).filter(|table| !table.header.has(FROZEN))?;
+    let index = table.quick_length()?.checked_sub(1)?;
+    table.length.set(index as u32);
+    Some(table.array.get().get(index))
+}

@@ -1,0 +1,82 @@
+//! The interpreter: a small function for each instruction, which ends by jumping to the next one's.
+//!
+//! A handler gets the position, the frame, the VM and the table of handlers in registers, and calls
+//! nothing on its fast path. Anything else it leaves to a function in [`slow`]. Stable Rust does not
+//! promise tail calls, so only optimised builds chain handlers (`cfg(threaded)`), and a test runs
+//! them on a small stack. Other builds, and threads with a hook, pass a table whose every entry
+//! returns to a loop.
+
+mod arithmetic;
+mod branches;
+mod calls;
+mod intrinsics;
+mod machine;
+mod natives;
+mod slow;
+mod table;
+mod tables;
+mod variables;
+
+pub use machine::Exit;
+pub use table::fuse;
+
+use super::link::{Continuation, Pc, function_of};
+use super::{Stack, Vm};
+use crate::bytecode::Opcode;
+use crate::heap::Slots;
+use machine::Dispatch;
+
+/// Runs from `pc`, in the running thread's innermost frame, until something needs the outer loop.
+#[inline(always)]
+pub fn run(vm: &Vm, mut pc: Pc) -> Exit {
+    if cfg!(threaded) {
+        return Dispatch(&table::HANDLERS).go(pc, vm.running().base.get(), vm);
+    }
+    loop {
+        let exit = table::HANDLERS.at(pc.handler)(pc, vm.running().base.get(), vm, Dispatch(&table::STOPS));
+        match exit.pc() {
+            Ok(next) if exit != Exit::DONE && !vm.running().has_hook() => pc = next,
+            _ => return exit,
+        }
+    }
+}
+
+/// Starts the call at `base` on the running thread, and runs as [`run`] does.
+#[inline(always)]
+pub fn start_call(stack: Stack, base: Slots) -> Exit {
+    let Stack { vm, thread } = stack;
+    if let Some(closure) = function_of(base).as_closure()
+        && !closure.prototype.is_vararg
+        && thread.top.get() >= base.up(closure.prototype.parameters)
+        && base.up(closure.prototype.frame_size) <= thread.limit.get()
+        && !thread.has_hook()
+        && !vm.heap.signals.tick(1)
+    {
+        thread.base.set(base);
+        return run(vm, Pc::start_of(closure.prototype));
+    }
+    stack.begin_call(base).into()
+}
+
+/// Runs one instruction of a thread that has a hook.
+pub fn step(stack: Stack, pc: Pc) -> Exit {
+    match pc.opcode {
+        Opcode::Call | Opcode::CallMultiple | Opcode::TailCall => slow::call(stack, pc).into(),
+        Opcode::IterateCall => slow::iterate(stack, pc).into(),
+        Opcode::Return | Opcode::ReturnOne | Opcode::ReturnNothing => slow::finish(stack, pc).into(),
+        Opcode::Continue if pc.continuation() == Some(Continuation::Host) => Exit::DONE,
+        Opcode::Continue => slow::continue_after_call(stack, pc).into(),
+        Opcode::VarargSelect => slow::vararg(stack, pc).into(),
+        opcode => {
+            table::HANDLERS.at(opcode as u8)(pc, stack.thread.base.get(), stack.vm, Dispatch(&table::STOPS))
+        }
+    }
+}
+
+/// The instruction of the frame at `base` that `pc` stands for, if it is one of the JIT's.
+pub fn original(pc: Pc, base: Slots) -> Pc {
+    if pc.opcode != Opcode::Resume {
+        return pc;
+    }
+    Pc::start_of(super::link::closure_of(base).prototype).offset(pc.word(2).bits() as isize)
+}

@@ -1,0 +1,341 @@
+//! The general case of each instruction. These may allocate, raise and call metamethods.
+
+use super::calls::prepare_iterator;
+use super::variables::instantiate;
+use crate::bytecode::{Comparison, FRAME_HEADER, MULTIPLE, Opcode};
+use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Metamethod, Value};
+use crate::memory::OutOfMemory;
+use crate::vm::call::varargs;
+use crate::vm::link::{Continuation, Link, MARKER, Marker, Pc, closure_of};
+use crate::vm::operations::{Ordering, Plan};
+use crate::vm::{Arithmetic, Kept, LuaResult, Stack, Vm};
+
+impl Stack<'_> {
+    #[inline(always)]
+    fn value_in(self, register: u16) -> Value {
+        self.thread.base.get().get(register)
+    }
+
+    #[inline(always)]
+    fn produce(self, pc: Pc, value: impl Into<Value>) -> LuaResult<Pc> {
+        self.thread.base.get().set(pc.a, value.into());
+        Ok(pc.following())
+    }
+
+    #[inline(always)]
+    fn call_then<const COUNT: usize>(
+        self,
+        handler: Value,
+        arguments: [Value; COUNT],
+        then: Continuation,
+    ) -> LuaResult<Pc> {
+        self.begin_call(self.push_call(handler, arguments, then)?)
+    }
+
+    /// Saves the state for an instruction that reads `count` registers from `first`, or all up to
+    /// the top. Returns their number.
+    #[inline(always)]
+    fn save_reading(self, pc: Pc, first: usize, count: u16) -> usize {
+        let (base, top) = (self.thread.base.get(), self.thread.top.get());
+        self.save(pc, base);
+        if count != MULTIPLE {
+            return count.into();
+        }
+        self.thread.top.set(self.thread.top.get().max(top));
+        top.above(base.up(first))
+    }
+
+    #[inline(always)]
+    fn read(self, pc: Pc, object: Value, key: Value, register: Option<u16>) -> LuaResult<Pc> {
+        let plan = self.vm.plan_index(object, key, register)?;
+        if pc.opcode == Opcode::Method {
+            self.thread.base.get().up(pc.a).set(FRAME_HEADER, object);
+        }
+        match plan {
+            Plan::Done(value) => self.produce(pc, value),
+            Plan::Call { handler, first } => self.call_then(handler, [first, key], Continuation::Store),
+        }
+    }
+
+    #[inline(always)]
+    fn write(self, pc: Pc, object: Value, key: Value, register: Option<u16>) -> LuaResult<Pc> {
+        let value = self.value_in(pc.a);
+        match (self.vm.plan_store(object, key, register)?, key.as_string()) {
+            (Plan::Done(table), Some(name)) if pc.opcode != Opcode::SetIndex => {
+                self.vm.raw_set_field(table, name, value)?;
+                pc.set_hint(table.layout.get().find_string(name).unwrap_or(0));
+            }
+            (Plan::Done(table), _) => self.vm.raw_set(table, key, value)?,
+            (Plan::Call { handler, first }, _) => {
+                return self.call_then(handler, [first, key, value], Continuation::Discard);
+            }
+        }
+        Ok(pc.following())
+    }
+
+    #[inline(always)]
+    fn key(self, pc: Pc) -> Value {
+        match pc.opcode {
+            Opcode::GetIndex | Opcode::SetIndex => self.value_in(pc.c),
+            Opcode::GetElement | Opcode::SetElement => Value::count(usize::from(pc.c) + 1),
+            _ => pc.word(1),
+        }
+    }
+}
+
+pub fn index(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.read(pc, stack.value_in(pc.b), stack.key(pc), Some(pc.b))
+}
+
+pub fn assign(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.write(pc, stack.value_in(pc.b), stack.key(pc), Some(pc.b))
+}
+
+pub fn get_global(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.read(pc, closure_of(stack.thread.base.get()).environment.get().into(), pc.word(1), None)
+}
+
+pub fn set_global(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.write(pc, closure_of(stack.thread.base.get()).environment.get().into(), pc.word(1), None)
+}
+
+pub fn set_upvalue(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let (closure, index) = (closure_of(stack.thread.base.get()), usize::from(pc.b));
+    let upvalue = closure.upvalues()[index];
+    if upvalue.header.has(FROZEN) {
+        return Err(stack.vm.frozen("upvalue", closure.prototype.upvalues()[index].name.into()));
+    }
+    upvalue.location.get().put(stack.value_in(pc.a));
+    stack.vm.heap.barrier(upvalue);
+    Ok(pc.following())
+}
+
+pub fn closure(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    // SAFETY: the constant of this instruction is a prototype.
+    let (thread, prototype) = (stack.thread, unsafe { pc.word(1).cast() });
+    stack.produce(pc, stack.vm.allocating(|heap| instantiate(heap, thread, thread.base.get(), prototype))?)
+}
+
+pub fn arithmetic(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let operation = Arithmetic::of(pc.opcode);
+    let register = |register: u16| (stack.value_in(register), Some(register));
+    let (left, right) = match (pc.width(), operation) {
+        (_, Arithmetic::Negate) => (register(pc.b), register(pc.b)),
+        (1, _) => (register(pc.b), register(pc.c)),
+        _ if pc.c == 1 => ((pc.word(1), None), register(pc.b)),
+        _ => (register(pc.b), (pc.word(1), None)),
+    };
+    let numbers = (Vm::to_number(left.0), Vm::to_number(right.0));
+    if let (Some(left), Some(right)) = numbers {
+        return stack.produce(pc, Value::foreign_number(operation.apply(left, right)));
+    }
+    let handler = stack.vm.binary_handler(left.0, right.0, operation.metamethod());
+    if handler.is_nil() {
+        let (culprit, register) = if numbers.0.is_some() { right } else { left };
+        return Err(stack.vm.wrong_type("perform arithmetic on", culprit, register));
+    }
+    stack.call_then(handler, [left.0, right.0], Continuation::Store)
+}
+
+pub fn length(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let (heap, operand) = (&stack.vm.heap, stack.value_in(pc.b));
+    if let Some(table) = operand.as_table() {
+        return stack.produce(pc, Value::count(heap.length(table)));
+    }
+    match stack.vm.binary_handler(operand, Value::NIL, Metamethod::Length) {
+        Value::NIL => Err(stack.vm.wrong_type("get length of", operand, Some(pc.b))),
+        handler => stack.call_then(handler, [operand, Value::NIL], Continuation::Store),
+    }
+}
+
+pub fn concat(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    concat_first(stack, pc, pc.c.into())
+}
+
+/// Goes on with a concatenation that has `count` operands left.
+fn concat_first(stack: Stack, pc: Pc, mut count: usize) -> LuaResult<Pc> {
+    let operands = stack.thread.base.get().up(pc.b);
+    match stack.vm.plan_concat(operands, &mut count, Some(pc.b))? {
+        Plan::Done(value) => stack.produce(pc, value),
+        Plan::Call { handler, first } => {
+            let base = stack.push_call(handler, [first, operands.get(count - 1)], Continuation::Concat)?;
+            Marker(base.down(MARKER + FRAME_HEADER)).set_count(count - 1);
+            stack.begin_call(base)
+        }
+    }
+}
+
+/// Where a comparison goes, given its outcome.
+fn branch(pc: Pc, outcome: bool) -> Pc {
+    if outcome == pc.opcode.comparison().1 { pc.target() } else { pc.following() }
+}
+
+pub fn compare(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    use Comparison::*;
+    let (comparison, operand) = (pc.opcode.comparison().0, stack.value_in(pc.a));
+    let (left, right) = match comparison {
+        Equal | Less | AtMost => (operand, stack.value_in(pc.offset(1).a)),
+        Below | NotAbove => (operand, pc.word(1)),
+        Above | NotBelow => (pc.word(1), operand),
+    };
+    let ordering = match comparison {
+        Equal => stack.vm.plan_equal(left, right),
+        _ => stack.vm.plan_order(left, right, matches!(comparison, AtMost | NotAbove | NotBelow))?,
+    };
+    match ordering {
+        Ordering::Known(outcome) => Ok(branch(pc, outcome)),
+        Ordering::Call { handler } => stack.call_then(handler, [left, right], Continuation::Branch),
+        Ordering::CallSwapped { handler } => {
+            stack.call_then(handler, [right, left], Continuation::BranchOpposite)
+        }
+    }
+}
+
+pub fn for_prepare(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let control = stack.thread.base.get().up(pc.a);
+    for (slot, name) in control.cells(3).iter().zip(["initial value", "limit", "step"]) {
+        let number = Vm::to_number(slot.get())
+            .ok_or_else(|| stack.vm.fail(&[&"'for' ", &name, &" must be a number"]))?;
+        slot.set(Value::number(number));
+    }
+    control.put(Value::number(control.first().as_float() - control.get(2usize).as_float()));
+    Ok(pc.target())
+}
+
+pub fn new_table(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.produce(pc, stack.vm.new_table(pc.b.into(), pc.c.into())?)
+}
+
+/// `MakeList` and `SetList`.
+pub fn list(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let count = stack.save_reading(pc, pc.b.into(), pc.c);
+    let (vm, items) = (stack.vm, stack.thread.base.get().up(pc.b));
+    let (table, first) = if pc.opcode == Opcode::MakeList {
+        (vm.new_table(count, 0)?, 0)
+    } else {
+        // The debug library can have replaced the table.
+        let table = stack
+            .value_in(pc.a)
+            .as_table()
+            .ok_or_else(|| vm.wrong_type("index", stack.value_in(pc.a), None))?;
+        (table, pc.word(1).as_float() as usize - 1)
+    };
+    vm.storing(table, Value::NIL, Value::NIL, |heap| heap.set_items(table, first, items, count))?;
+    stack.produce(pc, table)
+}
+
+/// The shared layout of a `MakeRecord`, unless there are too many layouts.
+pub fn record_layout(heap: &Heap, pc: Pc) -> Result<Option<Gc<Layout>>, OutOfMemory> {
+    if let Some(layout) = pc.word(1).as_layout() {
+        return Ok(Some(layout));
+    }
+    let mut layout = heap.roots.empty_layout();
+    for key in record_keys(pc) {
+        let Some(child) = heap.transition(layout, key, KeySource::Written)? else { return Ok(None) };
+        layout = child;
+    }
+    heap.shade(layout.into());
+    pc.set_word(1, layout.into());
+    Ok(Some(layout))
+}
+
+fn record_keys(pc: Pc) -> impl Iterator<Item = Gc<LuaString>> {
+    (0..usize::from(pc.c)).filter_map(move |index| pc.word(2 + index).as_string())
+}
+
+pub fn record(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let (values, count) = (stack.thread.base.get().up(pc.b), usize::from(pc.c));
+    let table = stack.vm.allocating(|heap| match record_layout(heap, pc)? {
+        Some(layout) => heap.new_record(layout, values),
+        None => {
+            let table = heap.new_dictionary(count)?;
+            let mut entries = record_keys(pc).zip(values.cells(count));
+            entries.try_for_each(|(key, value)| {
+                heap.add_string_key(table, key, value.get(), KeySource::Written)
+            })?;
+            Ok(table)
+        }
+    })?;
+    stack.produce(pc, table)
+}
+
+/// `Vararg` and `VarargSelect` of all values.
+pub fn vararg(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    stack.save(pc, stack.thread.base.get());
+    stack.reserve(varargs(stack.thread.base.get()).1)?;
+    let ((first, count), target) = (varargs(stack.thread.base.get()), stack.thread.base.get().up(pc.a));
+    target.copy_from(first, count);
+    stack.thread.top.set(target.up(count));
+    Ok(pc.following())
+}
+
+pub fn vararg_table(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let (vm, (first, count)) = (stack.vm, varargs(stack.thread.base.get()));
+    let table = vm.new_table(count, 1)?;
+    vm.storing(table, Value::NIL, Value::NIL, |heap| heap.set_items(table, 0, first, count))?;
+    vm.raw_set(table, vm.kept(Kept::CountKey).get(), Value::count(count))?;
+    stack.produce(pc, table)
+}
+
+/// Every kind of call instruction.
+pub fn call(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let count = stack.save_reading(pc, usize::from(pc.a) + FRAME_HEADER, pc.b);
+    let base = stack.thread.base.get().up(pc.a).up(FRAME_HEADER);
+    Link::to(pc.offset(1)).store(base);
+    stack.thread.top.set(base.up(count));
+    if pc.opcode == Opcode::TailCall { stack.begin_tail_call(base) } else { stack.begin_call(base) }
+}
+
+pub fn iterate(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    prepare_iterator(stack.thread.base.get().up(pc.a));
+    call(stack, pc)
+}
+
+/// Every kind of return instruction. The results go above the frame, where a hook cannot see them.
+pub fn finish(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let count = match pc.opcode {
+        Opcode::ReturnNothing => 0,
+        Opcode::ReturnOne => 1,
+        _ => pc.b,
+    };
+    let count = stack.save_reading(pc, pc.a.into(), count);
+    stack.reserve(count)?;
+    let thread = stack.thread;
+    thread.top.get().copy_from(thread.base.get().up(pc.a), count);
+    thread.top.set(thread.top.get().up(count));
+    stack.finish_call(count)
+}
+
+/// The thread's base is a marker, or the frame of a `pcall`.
+pub fn continue_after_call(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    let marker = Marker(stack.thread.base.get());
+    match Continuation::ALL[usize::from(pc.a)] {
+        Continuation::Coroutine => return stack.finish_coroutine(marker),
+        Continuation::Xpcall => marker.0.put(Value::TRUE),
+        Continuation::Pcall => {
+            stack.push_spare(Value::TRUE);
+            stack.insert(1);
+        }
+        kind => return continue_instruction(stack, marker, kind),
+    }
+    stack.finish_call(stack.count())
+}
+
+fn continue_instruction(stack: Stack, marker: Marker, kind: Continuation) -> LuaResult<Pc> {
+    let (pc, result) = (marker.instruction(), marker.results().first());
+    stack.save(pc, marker.base());
+    match kind {
+        Continuation::Store => stack.produce(pc, result),
+        Continuation::Branch => Ok(branch(pc, result.is_truthy())),
+        Continuation::BranchOpposite => Ok(branch(pc, !result.is_truthy())),
+        Continuation::Concat => {
+            marker.base().up(pc.b).set(marker.count() - 1, result);
+            concat_first(stack, pc, marker.count())
+        }
+        Continuation::Retry => {
+            stack.thread.top.set(marker.base().up(marker.count()));
+            Ok(pc)
+        }
+        _ => Ok(pc.following()),
+    }
+}

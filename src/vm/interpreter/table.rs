@@ -1,0 +1,168 @@
+//! Which handler runs each opcode, and which runs of instructions have a handler together.
+
+use super::arithmetic::*;
+use super::branches::*;
+use super::calls::*;
+use super::machine::{Dispatch, Exit, Handler, Handlers, Machine, Next, handler};
+use super::slow;
+use super::tables::*;
+use super::variables::*;
+use crate::bytecode::{Opcode, instructions};
+use crate::heap::{Gc, Prototype, Slots};
+use crate::vm::Vm;
+use crate::vm::link::Pc;
+
+/// Defines `function_of!`, which names the function for an opcode, and `plain`, its handler.
+macro_rules! opcodes {
+    ($($opcode:ident => $function:expr,)*) => {
+        macro_rules! function_of { $(($opcode) => { $function };)* }
+
+        const fn plain(opcode: Opcode) -> Handler {
+            match opcode { $(Opcode::$opcode => handler!($function),)* }
+        }
+    };
+}
+
+opcodes! {
+    Move => copy,
+    LoadConstant => load_constant,
+    LoadNil => load_nil,
+    GetUpvalue => get_upvalue,
+    SetUpvalue => set_upvalue,
+    GetGlobal => get_global,
+    SetGlobal => set_global,
+    GetField => get_field,
+    SetField => set_field,
+    GetIndex => get_index,
+    SetIndex => set_index,
+    GetElement => get_element,
+    SetElement => set_element,
+    Method => method,
+    NewTable => new_table,
+    MakeList => make_list,
+    MakeRecord => make_record,
+    SetList => set_list,
+    Add => add,
+    Subtract => subtract,
+    Multiply => multiply,
+    Divide => divide,
+    Modulo => modulo,
+    Power => power,
+    AddConstant => add_constant,
+    SubtractConstant => subtract_constant,
+    MultiplyConstant => multiply_constant,
+    DivideConstant => divide_constant,
+    ModuloConstant => modulo_constant,
+    SubtractFromConstant => subtract_from_constant,
+    Negate => negate,
+    Not => not,
+    Length => length,
+    Concat => concat,
+    Jump => jump,
+    Loop => repeat,
+    JumpIfTrue => truthy::<true>,
+    JumpIfFalse => truthy::<false>,
+    JumpIfEqual => equal::<true>,
+    JumpUnlessEqual => equal::<false>,
+    JumpIfSame => same::<true>,
+    JumpUnlessSame => same::<false>,
+    JumpIfZero => zero::<true>,
+    JumpUnlessZero => zero::<false>,
+    JumpIfLess => less::<true, false>,
+    JumpUnlessLess => less::<false, false>,
+    JumpIfAtMost => less::<true, true>,
+    JumpUnlessAtMost => less::<false, true>,
+    JumpIfLessConstant => below::<true, false>,
+    JumpUnlessLessConstant => below::<false, false>,
+    JumpIfAtMostConstant => below::<true, true>,
+    JumpUnlessAtMostConstant => below::<false, true>,
+    JumpIfGreaterConstant => above::<true, false>,
+    JumpUnlessGreaterConstant => above::<false, false>,
+    JumpIfAtLeastConstant => above::<true, true>,
+    JumpUnlessAtLeastConstant => above::<false, true>,
+    ForPrepare => for_prepare,
+    ForLoop => for_loop::<false>,
+    ForLoopUp => for_loop::<true>,
+    IteratePrepare => iterate_prepare,
+    IterateCall => iterate_call,
+    IterateLoop => iterate_loop,
+    Call => call,
+    CallMultiple => call_multiple,
+    TailCall => tail_call,
+    ReturnNothing => return_nothing,
+    ReturnOne => return_one,
+    Return => return_many,
+    EnterVararg => enter_vararg_frame,
+    Vararg => vararg,
+    VarargSelect => vararg_select,
+    VarargTable => vararg_table,
+    Closure => closure,
+    Close => close,
+    Continue => continue_after_call,
+    Resume => resume_compiled,
+}
+
+#[inline(always)]
+fn set_list(machine: Machine<impl Next>) -> Exit {
+    machine.slow_unsaved(slow::list)
+}
+
+#[inline(always)]
+fn vararg_table(machine: Machine<impl Next>) -> Exit {
+    machine.slow(slow::vararg_table)
+}
+
+#[inline(always)]
+fn resume_compiled(machine: Machine<impl Next>) -> Exit {
+    machine.jump(super::original(machine.pc, machine.base))
+}
+
+macro_rules! sequences {
+    ($($($opcode:ident)+,)*) => {
+        /// Runs of instructions that one handler does, which saves the dispatches between them.
+        const SEQUENCES: &[(&[Opcode], Handler)] =
+            &[$((&[$(Opcode::$opcode),+], handler!($(function_of!($opcode)),+)),)*];
+    };
+}
+
+sequences! {
+    Move Move,
+    Move Call,
+    GetUpvalue Move,
+}
+
+pub static HANDLERS: Handlers = {
+    let (mut handlers, mut index) = ([stop as Handler; 256], 0);
+    while index < Opcode::ALL.len() + SEQUENCES.len() {
+        handlers[index] = match index.checked_sub(Opcode::ALL.len()) {
+            Some(sequence) => SEQUENCES[sequence].1,
+            None => plain(Opcode::ALL[index]),
+        };
+        index += 1;
+    }
+    Handlers(handlers)
+};
+
+pub static STOPS: Handlers = Handlers([stop; 256]);
+
+extern "C" fn stop(pc: Pc, base: Slots, vm: &Vm, _: Dispatch) -> Exit {
+    vm.running().base.set(base);
+    Exit::at(pc)
+}
+
+/// Gives each instruction the handler of the longest sequence that starts with it. A jump into a
+/// sequence still finds its instruction whole.
+pub fn fuse(prototype: Gc<Prototype>) {
+    let mut position = 0;
+    while position < prototype.code().len() {
+        let pc = Pc::start_of(prototype).offset(position as isize);
+        let opcodes =
+            || instructions(&prototype.code()[position..]).map(|(_, instruction)| instruction.opcode);
+        let matching = SEQUENCES.iter().enumerate().filter(|(_, (sequence, _))| {
+            sequence[0] == pc.opcode && opcodes().take(sequence.len()).eq(sequence.iter().copied())
+        });
+        let longest = matching.max_by_key(|(_, (sequence, _))| sequence.len());
+        pc.set_handler(longest.map_or(pc.opcode as usize, |(index, _)| Opcode::ALL.len() + index) as u8);
+        position += pc.width();
+    }
+}

@@ -1,0 +1,207 @@
+//! The virtual machine: calls, the interpreter, metamethods, errors, coroutines and hooks.
+//!
+//! Library and API code works through a [`Stack`], under two rules.
+//!
+//! - **Anything on `Vm` or `Stack` that returns a [`LuaResult`] may collect.** An object that is
+//!   needed afterwards must be reachable: an argument, pushed, or inside something that is. Each
+//!   function keeps its own arguments alive unless it says otherwise.
+//! - **An `Err` must be passed on.** The frames of the failed call are still on the stack, for the
+//!   message handler to see. Only [`Stack::protected_call`] and [`Stack::protect`] remove them.
+
+mod allocate;
+mod arguments;
+mod builtin;
+mod call;
+mod catch;
+mod collect;
+mod concat;
+mod coroutine;
+mod debug;
+mod entry;
+mod error;
+mod frames;
+mod guard;
+mod hooks;
+mod interpreter;
+mod link;
+mod load;
+mod objects;
+mod operations;
+mod poll;
+mod stack;
+mod text;
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+pub(crate) use builtin::builtin;
+pub use builtin::{Builtin, Intrinsic, RustFunction, YIELD};
+pub use coroutine::CoroutineStatus;
+pub use debug::{FunctionName, Level};
+pub use error::{LuaResult, Raised, Status};
+pub use frames::Frame;
+pub use guard::from_c;
+pub use hooks::{DebugRecord, HookEvent, HookFunction};
+pub use operations::{Arithmetic, address_of};
+pub use stack::Stack;
+pub use text::{Buffer, Piece};
+
+use crate::heap::{CFunction, Gc, Heap, Table, Thread, Value};
+use crate::memory::{AllocateFunction, List, OutOfMemory};
+use crate::native_stack::StackFloor;
+
+/// What the VM and the layers above it keep alive in [`crate::heap::Roots::kept`].
+#[derive(Clone, Copy)]
+pub enum Kept {
+    MemoryMessage,
+    HandlerMessage,
+    /// The string `n`.
+    CountKey,
+    /// Three values that an allocation in progress needs.
+    Pinned,
+    PinnedSecond,
+    PinnedThird,
+}
+
+/// Native stack that nested calls may use by default. It suits a host thread of 256 KB.
+const NATIVE_BUDGET: usize = if cfg!(threaded) { 176 * 1024 } else { 1024 * 1024 };
+
+/// One Lua state. It stays at one address, and its threads point to it.
+#[repr(C)]
+pub struct Vm {
+    pub heap: Heap,
+    /// Where an error jumps to: the innermost C callback's guard, or null.
+    guard: Cell<*mut c_void>,
+    /// Calls from native code that are in progress, and resumes.
+    depth: Cell<u32>,
+    pub resume_depth: Cell<u32>,
+    floor: Cell<StackFloor>,
+    /// Bytes of native stack that may be used below the outermost call.
+    pub native_budget: Cell<usize>,
+    /// The kind of the error that is being raised.
+    pub status: Cell<Status>,
+    /// While a message handler runs: how large its thread's stack may become.
+    handler_capacity: Cell<Option<usize>>,
+    finalizing: Cell<bool>,
+    /// A hook has yielded, or a thread is continuing from where one did.
+    hook_yield: Cell<bool>,
+    /// Collect, and move the stack, at every chance.
+    stress: bool,
+    pub panic: Cell<Option<CFunction>>,
+    spare_buffer: Cell<Option<List<u8>>>,
+    names: text::NameCache,
+}
+
+impl Vm {
+    /// A state with no libraries. `PERILUNE_GC` may select `stress` or `unpaged` for tests.
+    pub fn create(function: AllocateFunction, data: *mut c_void) -> Result<NonNull<Self>, OutOfMemory> {
+        let mode = std::env::var_os("PERILUNE_GC").unwrap_or_default();
+        let heap = Heap::empty(function, data)?;
+        heap.unpaged.set(mode == "stress" || mode == "unpaged");
+        // SAFETY: a fresh block of the right size, which is written before it is used.
+        unsafe {
+            let block = heap.allocator.resize(ptr::null_mut(), 0, size_of::<Self>());
+            let vm = NonNull::new(block.cast::<Self>()).ok_or(OutOfMemory)?;
+            vm.write(Self {
+                heap,
+                guard: Cell::new(ptr::null_mut()),
+                depth: Cell::new(0),
+                resume_depth: Cell::new(0),
+                floor: Cell::new(StackFloor::below_here(0)),
+                native_budget: Cell::new(NATIVE_BUDGET),
+                status: Cell::new(Status::Ok),
+                handler_capacity: Cell::new(None),
+                finalizing: Cell::new(false),
+                hook_yield: Cell::new(false),
+                stress: mode == "stress",
+                panic: Cell::new(None),
+                spare_buffer: Cell::new(None),
+                names: text::NameCache::new(),
+            });
+            vm.as_ref().populate().inspect_err(|_| Self::free(vm))?;
+            Ok(vm)
+        }
+    }
+
+    fn populate(&self) -> Result<(), OutOfMemory> {
+        let heap = &self.heap;
+        heap.populate()?;
+        let texts = [
+            (Kept::MemoryMessage, "not enough memory"),
+            (Kept::HandlerMessage, "error in error handling"),
+            (Kept::CountKey, "n"),
+        ];
+        for (kept, text) in texts {
+            self.kept(kept).set(heap.intern(text.as_bytes())?.into());
+        }
+        heap.roots.registry.set(heap.new_dictionary(4)?.into());
+        let thread = heap.new_thread(ptr::from_ref(self).cast(), heap.new_dictionary(64)?)?;
+        heap.roots.main_thread.set(Some(thread));
+        heap.roots.running.set(Some(thread));
+        Ok(())
+    }
+
+    /// Runs all finalizers and frees the state.
+    ///
+    /// # Safety
+    /// `vm` is from [`Vm::create`], and nothing of the state is used afterwards.
+    pub unsafe fn close(vm: NonNull<Self>) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            vm.as_ref().finalize_everything();
+            Self::free(vm);
+        }
+    }
+
+    unsafe fn free(vm: NonNull<Self>) {
+        // SAFETY: the caller's contract is that of `close`. A copy of the allocator outlives the
+        // heap, and frees the block that held it.
+        unsafe {
+            let allocator = vm.as_ref().heap.allocator;
+            let (function, data) = (allocator.function.get(), allocator.data.get());
+            vm.drop_in_place();
+            function(data, vm.as_ptr().cast(), size_of::<Self>(), 0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn kept(&self, kept: Kept) -> &Cell<Value> {
+        &self.heap.roots.kept[kept as usize]
+    }
+
+    /// The thread whose code runs now, or the main thread if none does.
+    #[inline(always)]
+    pub fn running(&self) -> Gc<Thread> {
+        // SAFETY: it is set from `populate` on.
+        unsafe { self.heap.roots.running.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn main_thread(&self) -> Gc<Thread> {
+        // SAFETY: it is set from `populate` on.
+        unsafe { self.heap.roots.main_thread.get().unwrap_unchecked() }
+    }
+
+    /// Whoever replaces the registry must replace it with a table.
+    #[inline(always)]
+    pub fn registry(&self) -> Gc<Table> {
+        // SAFETY: see above.
+        unsafe { self.heap.roots.registry.get().cast() }
+    }
+
+    #[inline(always)]
+    pub fn stack(&self, thread: Gc<Thread>) -> Stack<'_> {
+        Stack { vm: self, thread }
+    }
+
+    /// The bound on native recursion for work that starts here.
+    #[inline]
+    pub fn stack_floor(&self) -> StackFloor {
+        if self.depth.get() == 0 {
+            StackFloor::below_here(self.native_budget.get())
+        } else {
+            self.floor.get()
+        }
+    }
+}

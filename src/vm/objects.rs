@@ -1,0 +1,116 @@
+//! The changes to objects that the libraries and both APIs share.
+
+use super::{LuaResult, Vm};
+use crate::heap::{FROZEN, Gc, Table, Value};
+
+impl Vm {
+    /// The entry after `key`, or the first one for nil.
+    #[inline]
+    pub fn next(&self, table: Gc<Table>, key: Value) -> LuaResult<Option<(Value, Value)>> {
+        let entry = if key.is_nil() {
+            table.first_entry()
+        } else {
+            let position = self.heap.position_after(table, key);
+            table.entry_from(position.ok_or_else(|| self.fail(&[&"invalid key to 'next'"]))?)
+        };
+        Ok(entry.map(|(_, key, value)| (key, value)))
+    }
+
+    /// Sets the metatable of a table or userdata, or that of another value's type.
+    #[inline]
+    pub fn set_metatable(&self, object: Value, metatable: Option<Gc<Table>>) -> LuaResult<()> {
+        match (object.as_table(), object.as_userdata()) {
+            (Some(table), _) if !table.header.has(FROZEN) => self.heap.set_metatable(table, metatable),
+            (_, Some(userdata)) if !userdata.header.has(FROZEN) => {
+                userdata.metatable.set(metatable);
+                self.heap.barrier(userdata);
+            }
+            (None, None) => self.heap.roots.metatables[object.type_of() as usize].set(metatable),
+            _ => return Err(self.frozen("metatable", Value::NIL)),
+        }
+        Ok(())
+    }
+
+    /// The environment of a function, userdata or thread.
+    pub fn environment_of(object: Value) -> Option<Gc<Table>> {
+        Self::with_environment(object, std::cell::Cell::get)
+    }
+
+    fn with_environment<T>(
+        object: Value,
+        action: impl FnOnce(&std::cell::Cell<Gc<Table>>) -> T,
+    ) -> Option<T> {
+        if let Some(closure) = object.as_closure() {
+            Some(action(&closure.environment))
+        } else if let Some(native) = object.as_native() {
+            Some(action(&native.environment))
+        } else if let Some(userdata) = object.as_userdata() {
+            Some(action(&userdata.environment))
+        } else {
+            object.as_thread().map(|thread| action(&thread.globals))
+        }
+    }
+
+    /// Says whether `object` is of a kind that has an environment.
+    #[inline]
+    pub fn set_environment(&self, object: Value, environment: Gc<Table>) -> LuaResult<bool> {
+        let Some(header) = Self::environment_of(object).and(object.as_object()) else { return Ok(false) };
+        if header.has(FROZEN) {
+            return Err(self.frozen("environment", Value::NIL));
+        }
+        Self::with_environment(object, |slot| slot.set(environment));
+        match object.as_thread() {
+            Some(thread) => self.heap.touch(thread),
+            None => self.heap.barrier(header),
+        }
+        Ok(true)
+    }
+
+    /// Upvalue `number` of a function, counted from 1: its name, which a zero byte follows, and value.
+    pub fn upvalue_of(function: Value, number: usize) -> Option<(&'static [u8], Value)> {
+        let index = number.checked_sub(1)?;
+        if let Some(closure) = function.as_closure() {
+            let value = closure.upvalues().get(index)?.get();
+            return Some((closure.prototype.upvalues()[index].name.bytes(), value));
+        }
+        Some((c"".to_bytes(), function.as_native()?.upvalues().get(index)?.get()))
+    }
+
+    /// Sets the upvalue that [`Vm::upvalue_of`] reads, and gives its name.
+    pub fn set_upvalue_of(
+        &self,
+        function: Value,
+        number: usize,
+        value: Value,
+    ) -> LuaResult<Option<&'static [u8]>> {
+        let Some((name, _)) = Self::upvalue_of(function, number) else { return Ok(None) };
+        if let Some(closure) = function.as_closure() {
+            let upvalue = closure.upvalues()[number - 1];
+            if upvalue.header.has(FROZEN) {
+                return Err(self.frozen("upvalue", closure.prototype.upvalues()[number - 1].name.into()));
+            }
+            upvalue.location.get().put(value);
+            self.heap.barrier(upvalue);
+        } else if let Some(native) = function.as_native() {
+            native.upvalues()[number - 1].set(value);
+            self.heap.barrier(native);
+        }
+        self.forget_assumptions();
+        Ok(Some(name))
+    }
+
+    /// Sets the variable that [`super::Frame::variable`] reads, and gives its name. The slots of a
+    /// native frame are refused, since its code relies on them.
+    pub fn set_variable(&self, frame: super::Frame, number: usize, value: Value) -> Option<&'static [u8]> {
+        let (name, slot) = frame.prototype().and(frame.variable(number))?;
+        self.heap.touch(frame.thread);
+        slot.set(value);
+        self.forget_assumptions();
+        Some(name)
+    }
+
+    /// Call this after a change that no Lua statement can make, such as setting a variable that the
+    /// program never assigns, or shadowing a global for the first time. Compiled code relies on
+    /// their absence.
+    pub fn forget_assumptions(&self) {}
+}

@@ -1,0 +1,253 @@
+//! What the operators mean, metamethods included.
+//!
+//! Each `plan_*` function either has the answer or says which metamethod to call. The interpreter
+//! makes that call with a VM frame, so that it can yield; native code makes it at once.
+
+use super::{LuaResult, Stack, Vm};
+use crate::bytecode::Opcode;
+use crate::heap::{Gc, KeySource, Metamethod, StoreError, Table, Value};
+use crate::number;
+
+/// How many `__index` or `__newindex` links are followed, as in 5.1.
+pub(super) const CHAIN_LIMIT: usize = 100;
+
+pub(super) enum Plan<T> {
+    Done(T),
+    /// Call `handler` with `first` as its first argument.
+    Call {
+        handler: Value,
+        first: Value,
+    },
+}
+
+pub(super) enum Ordering {
+    Known(bool),
+    Call {
+        handler: Value,
+    },
+    /// `a <= b` as `not (b < a)`.
+    CallSwapped {
+        handler: Value,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+    Power,
+    Negate,
+}
+
+impl Arithmetic {
+    /// `opcode` must be an arithmetic one.
+    #[inline]
+    pub fn of(opcode: Opcode) -> Self {
+        match opcode {
+            Opcode::Add | Opcode::AddConstant => Self::Add,
+            Opcode::Subtract | Opcode::SubtractConstant | Opcode::SubtractFromConstant => Self::Subtract,
+            Opcode::Multiply | Opcode::MultiplyConstant => Self::Multiply,
+            Opcode::Divide | Opcode::DivideConstant => Self::Divide,
+            Opcode::Modulo | Opcode::ModuloConstant => Self::Modulo,
+            Opcode::Power => Self::Power,
+            _ => Self::Negate,
+        }
+    }
+
+    #[inline(always)]
+    pub fn apply(self, left: f64, right: f64) -> f64 {
+        match self {
+            Self::Add => left + right,
+            Self::Subtract => left - right,
+            Self::Multiply => left * right,
+            Self::Divide => left / right,
+            Self::Modulo => number::modulo(left, right),
+            Self::Power if right == 2.0 => left * left,
+            Self::Power => left.powf(right),
+            Self::Negate => -left,
+        }
+    }
+
+    #[inline(always)]
+    pub fn metamethod(self) -> Metamethod {
+        use Metamethod::*;
+        [Add, Subtract, Multiply, Divide, Modulo, Power, Negate][self as usize]
+    }
+}
+
+impl Vm {
+    /// `register` holds `object`, for naming it in an error.
+    #[inline]
+    pub(super) fn plan_index(
+        &self,
+        mut object: Value,
+        key: Value,
+        mut register: Option<u16>,
+    ) -> LuaResult<Plan<Value>> {
+        for _ in 0..CHAIN_LIMIT {
+            let table = object.as_table();
+            let value = table.map_or(Value::NIL, |table| self.heap.get(table, key));
+            if !value.is_nil() {
+                return Ok(Plan::Done(value));
+            }
+            match self.heap.metatable_of(object).map_or(Value::NIL, Gc::index_handler) {
+                Value::NIL if table.is_some() => return Ok(Plan::Done(value)),
+                Value::NIL => return Err(self.wrong_type("index", object, register)),
+                handler if handler.is_function() => return Ok(Plan::Call { handler, first: object }),
+                next => (object, register) = (next, None),
+            }
+        }
+        Err(self.fail(&[&"loop in gettable"]))
+    }
+
+    /// Finds the table that an assignment stores into.
+    #[inline]
+    pub(super) fn plan_store(
+        &self,
+        mut object: Value,
+        key: Value,
+        mut register: Option<u16>,
+    ) -> LuaResult<Plan<Gc<Table>>> {
+        for _ in 0..CHAIN_LIMIT {
+            let handler = self.heap.metamethod_of(object, Metamethod::NewIndex);
+            match object.as_table() {
+                Some(table) if handler.is_nil() || !self.heap.get(table, key).is_nil() => {
+                    return Ok(Plan::Done(table));
+                }
+                Some(_) if key.is_nil() => return Err(self.store_failed(StoreError::NilKey, key)),
+                Some(_) if !key.raw_equals(key) => return Err(self.store_failed(StoreError::NanKey, key)),
+                None if handler.is_nil() => return Err(self.wrong_type("index", object, register)),
+                _ if handler.is_function() => return Ok(Plan::Call { handler, first: object }),
+                _ => (object, register) = (handler, None),
+            }
+        }
+        Err(self.fail(&[&"loop in settable"]))
+    }
+
+    /// The metamethod of either operand, or nil.
+    #[inline]
+    pub(super) fn binary_handler(&self, left: Value, right: Value, metamethod: Metamethod) -> Value {
+        let handler = self.heap.metamethod_of(left, metamethod);
+        if handler.is_nil() { self.heap.metamethod_of(right, metamethod) } else { handler }
+    }
+
+    /// The metamethod that both operands have, or nil.
+    #[inline]
+    fn common_handler(&self, left: Value, right: Value, metamethod: Metamethod) -> Value {
+        let handler = self.heap.metamethod_of(left, metamethod);
+        let same = !handler.is_nil() && handler.raw_equals(self.heap.metamethod_of(right, metamethod));
+        if same { handler } else { Value::NIL }
+    }
+
+    #[inline]
+    pub(super) fn plan_equal(&self, left: Value, right: Value) -> Ordering {
+        let both_tables = left.as_table().is_some() && right.as_table().is_some();
+        if left == right || !(both_tables || left.as_userdata().is_some() && right.as_userdata().is_some()) {
+            return Ordering::Known(left.raw_equals(right));
+        }
+        match self.common_handler(left, right, Metamethod::Equal) {
+            Value::NIL => Ordering::Known(false),
+            handler => Ordering::Call { handler },
+        }
+    }
+
+    /// `left < right`, or `left <= right`.
+    #[inline]
+    pub(super) fn plan_order(&self, left: Value, right: Value, or_equal: bool) -> LuaResult<Ordering> {
+        if let (Some(left), Some(right)) = (left.as_number(), right.as_number()) {
+            return Ok(Ordering::Known(if or_equal { left <= right } else { left < right }));
+        }
+        if let (Some(left), Some(right)) = (left.as_string(), right.as_string()) {
+            return Ok(Ordering::Known(if left == right { or_equal } else { left.bytes() < right.bytes() }));
+        }
+        if left.type_of() == right.type_of() {
+            let handler = self.common_handler(
+                left,
+                right,
+                if or_equal { Metamethod::AtMost } else { Metamethod::Less },
+            );
+            if !handler.is_nil() {
+                return Ok(Ordering::Call { handler });
+            }
+            let handler = self.common_handler(left, right, Metamethod::Less);
+            if !handler.is_nil() {
+                return Ok(Ordering::CallSwapped { handler });
+            }
+        }
+        Err(self.not_comparable(left, right))
+    }
+}
+
+impl Stack<'_> {
+    /// `object[key]`.
+    #[inline]
+    pub fn index(self, object: Value, key: Value) -> LuaResult<Value> {
+        match self.vm.plan_index(object, key, None)? {
+            Plan::Done(value) => Ok(value),
+            Plan::Call { handler, first } => self.call_one(handler, [first, key]),
+        }
+    }
+
+    /// `object[key] = value`. `source` says whether the program spells the key out.
+    #[inline]
+    pub fn assign(self, object: Value, key: Value, value: Value, source: KeySource) -> LuaResult<()> {
+        match (self.vm.plan_store(object, key, None)?, key.as_string()) {
+            (Plan::Done(table), Some(name)) if source == KeySource::Written => {
+                self.vm.raw_set_field(table, name, value)
+            }
+            (Plan::Done(table), _) => self.vm.raw_set(table, key, value),
+            (Plan::Call { handler, first }, _) => self.call_one(handler, [first, key, value]).map(drop),
+        }
+    }
+
+    pub fn equal(self, left: Value, right: Value) -> LuaResult<bool> {
+        self.decide(self.vm.plan_equal(left, right), left, right)
+    }
+
+    #[inline]
+    pub fn less(self, left: Value, right: Value) -> LuaResult<bool> {
+        self.decide(self.vm.plan_order(left, right, false)?, left, right)
+    }
+
+    #[inline]
+    fn decide(self, ordering: Ordering, left: Value, right: Value) -> LuaResult<bool> {
+        Ok(match ordering {
+            Ordering::Known(answer) => answer,
+            Ordering::Call { handler } => self.call_one(handler, [left, right])?.is_truthy(),
+            Ordering::CallSwapped { handler } => !self.call_one(handler, [right, left])?.is_truthy(),
+        })
+    }
+
+    /// What `tostring` gives, which `__tostring` can make any value. `value` must be reachable.
+    pub fn display(self, value: Value) -> LuaResult<Value> {
+        let vm = self.vm;
+        let handler = vm.heap.metamethod_of(value, Metamethod::ToString);
+        if !handler.is_nil() {
+            return self.call_one(handler, [value]);
+        }
+        if let Some(text) = vm.to_string(value)? {
+            return Ok(text.into());
+        }
+        let Some(address) = address_of(value) else {
+            let text = value.as_boolean().map_or("nil", |boolean| if boolean { "true" } else { "false" });
+            return Ok(vm.intern(text.as_bytes())?.into());
+        };
+        let mut text = std::io::Cursor::new([0; 32]);
+        // The longest text has 28 bytes.
+        let _ = match address {
+            0 => std::io::Write::write_fmt(&mut text, format_args!("{}: (nil)", value.type_name())),
+            _ => std::io::Write::write_fmt(&mut text, format_args!("{}: {address:#x}", value.type_name())),
+        };
+        Ok(vm.intern(&text.get_ref()[..text.position() as usize])?.into())
+    }
+}
+
+/// What `lua_topointer` gives.
+pub fn address_of(value: Value) -> Option<usize> {
+    let data = value.as_userdata().map(|userdata| userdata.data() as usize);
+    let object = value.as_object().filter(|_| value.as_string().is_none()).map(Gc::address);
+    value.as_light_userdata().or(data).or(object)
+}

@@ -1,0 +1,54 @@
+//! What running code does when its ticks run out or a signal is pending.
+
+use super::link::Pc;
+use super::{LuaResult, Stack};
+use crate::heap::Signal;
+
+/// Ticks between polls. A tick is a loop iteration or a call, or library work of that size.
+pub(super) const TICKS: i32 = 1009;
+
+impl Stack<'_> {
+    /// A safe point of the running thread, whose state is saved.
+    #[inline(never)]
+    pub(super) fn poll(self) -> LuaResult<()> {
+        self.notice_signals()?;
+        self.vm.checkpoint()
+    }
+
+    fn notice_signals(self) -> LuaResult<()> {
+        let signals = &self.vm.heap.signals;
+        if signals.ticks.get() <= 0 {
+            signals.ticks.set(TICKS);
+        }
+        // The signal stays while there is a hook, so that every enclosing loop sees it too.
+        if !self.thread.has_hook() && signals.take(Signal::Hook) && self.thread.has_hook() {
+            signals.raise(Signal::Hook);
+        }
+        Ok(())
+    }
+
+    /// A poll of a Lua frame that is about to run the instruction at `pc`.
+    pub(super) fn poll_at(self, pc: Pc) -> LuaResult<Pc> {
+        let prototype = super::link::closure_of(self.thread.base.get()).prototype;
+        // Code that no poll ever meets is not worth preparing.
+        if prototype.heat.replace(1) == 0 {
+            super::interpreter::fuse(prototype);
+        }
+        self.poll()?;
+        Ok(pc)
+    }
+
+    /// Reports about `ticks` loop iterations of work in a long library loop, so that hooks and
+    /// limits can stop it. It may run Lua code.
+    #[inline(always)]
+    pub fn work(self, ticks: usize) -> LuaResult<()> {
+        if self.vm.heap.signals.tick(ticks.min(1 << 20) as i32) { self.poll_in_library() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn poll_in_library(self) -> LuaResult<()> {
+        let overdrawn = self.vm.heap.signals.ticks.get().saturating_neg();
+        self.notice_signals()?;
+        self.hook_count(TICKS.saturating_add(overdrawn))
+    }
+}

@@ -1,0 +1,164 @@
+//! Building strings in memory that the host may refuse, and interning names that come from C.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::mem::ManuallyDrop;
+
+use super::{LuaResult, Vm};
+use crate::heap::{Gc, Heap, LuaString, STRING_LIMIT};
+use crate::memory::List;
+use crate::number;
+
+/// A buffer larger than this is freed after use.
+const KEPT_CAPACITY: usize = 64 * 1024;
+
+/// Bytes on their way to becoming a string. Growing may collect.
+pub struct Buffer<'a> {
+    vm: &'a Vm,
+    bytes: ManuallyDrop<List<u8>>,
+}
+
+/// Something that can be part of a message.
+pub trait Piece {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()>;
+}
+
+impl Piece for &[u8] {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        buffer.push(self)
+    }
+}
+
+impl Piece for &str {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        buffer.push(self.as_bytes())
+    }
+}
+
+impl Piece for Gc<LuaString> {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        buffer.push(self.bytes())
+    }
+}
+
+impl Piece for f64 {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        buffer.push(&number::format(*self))
+    }
+}
+
+impl Piece for usize {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        (*self as f64).append_to(buffer)
+    }
+}
+
+impl Piece for i32 {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        f64::from(*self).append_to(buffer)
+    }
+}
+
+impl Buffer<'_> {
+    #[inline(always)]
+    pub fn reserve(&mut self, additional: usize) -> LuaResult<()> {
+        if self.bytes.capacity() - self.bytes.len() >= additional { Ok(()) } else { self.grow(additional) }
+    }
+
+    #[cold]
+    fn grow(&mut self, additional: usize) -> LuaResult<()> {
+        if additional > STRING_LIMIT.saturating_sub(self.bytes.len()) {
+            return Err(self.vm.out_of_memory());
+        }
+        self.vm.allocating(|_| self.bytes.reserve(additional.max(128)))
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, bytes: &[u8]) -> LuaResult<()> {
+        self.reserve(bytes.len())?;
+        self.bytes.append_reserved(bytes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn push_byte(&mut self, byte: u8) -> LuaResult<()> {
+        self.push(&[byte])
+    }
+
+    pub fn push_all(&mut self, pieces: &[&dyn Piece]) -> LuaResult<()> {
+        pieces.iter().try_for_each(|piece| piece.append_to(self))
+    }
+
+    /// The bytes so far. Growing them directly does not collect, so `reserve` first.
+    #[inline(always)]
+    pub fn bytes(&mut self) -> &mut List<u8> {
+        &mut self.bytes
+    }
+
+    #[inline]
+    pub fn finish(&self) -> LuaResult<Gc<LuaString>> {
+        self.vm.intern(&self.bytes)
+    }
+}
+
+impl Drop for Buffer<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the list is not used again.
+        let mut bytes = unsafe { ManuallyDrop::take(&mut self.bytes) };
+        if bytes.capacity() <= KEPT_CAPACITY {
+            bytes.clear();
+            self.vm.spare_buffer.set(Some(bytes));
+        }
+    }
+}
+
+/// The strings that recent C names turned into, by address. Weak.
+pub(super) struct NameCache([Cell<Option<Gc<LuaString>>>; 128]);
+
+impl NameCache {
+    pub fn new() -> Self {
+        Self([const { Cell::new(None) }; _])
+    }
+
+    pub fn forget_unmarked(&self, heap: &Heap) {
+        self.0.iter().for_each(|entry| entry.set(entry.get().filter(|&name| heap.is_marked(name))));
+    }
+}
+
+impl Vm {
+    #[inline]
+    pub fn buffer(&self) -> Buffer<'_> {
+        let bytes = self.spare_buffer.take().unwrap_or_else(|| List::new(self.heap.allocator));
+        Buffer { vm: self, bytes: ManuallyDrop::new(bytes) }
+    }
+
+    /// Joins the pieces, whose strings must be reachable.
+    pub fn join(&self, pieces: &[&dyn Piece]) -> LuaResult<Gc<LuaString>> {
+        let mut buffer = self.buffer();
+        buffer.push_all(pieces)?;
+        buffer.finish()
+    }
+
+    /// Interns a C string. Hosts pass the same literals again and again, so this first compares it
+    /// with the string that its address gave last time.
+    ///
+    /// # Safety
+    /// `name` ends in a zero byte.
+    #[inline(always)]
+    pub unsafe fn intern_name(&self, name: *const c_char) -> LuaResult<Gc<LuaString>> {
+        let entry = &self.names.0[((name as usize as u32).wrapping_mul(0x9E37_79B1) >> 25) as usize];
+        // SAFETY: both strings end in a zero byte, and a cached one has none before that.
+        unsafe {
+            match entry.get() {
+                Some(cached) if libc::strcmp(name, cached.bytes().as_ptr().cast()) == 0 => Ok(cached),
+                _ => self.intern_into(entry, CStr::from_ptr(name)),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn intern_into(&self, entry: &Cell<Option<Gc<LuaString>>>, name: &CStr) -> LuaResult<Gc<LuaString>> {
+        self.intern(name.to_bytes()).inspect(|&string| entry.set(Some(string)))
+    }
+}
