@@ -1,7 +1,8 @@
 //! Number to text, as glibc's `%.14g` writes it.
 
-use std::fmt::{self, Write};
 use std::ops::Deref;
+
+use super::notation::round_any;
 
 const PRECISION: i32 = 14;
 /// The smallest number with more than `PRECISION` digits.
@@ -21,7 +22,7 @@ const POWERS_OF_FIVE: [u64; 28] = {
 /// The text of a number, which is ASCII.
 #[derive(Clone, Copy)]
 pub struct NumberText {
-    /// The text is at most 21 bytes; the rest lets digits be stored 16 at a time.
+    /// The text is at most 22 bytes; the rest lets digits be stored 16 at a time.
     bytes: [u8; 39],
     length: u8,
 }
@@ -107,20 +108,64 @@ pub fn format(number: f64) -> NumberText {
     if whole as f64 == magnitude && whole < TOO_MANY_DIGITS as i64 {
         text.push_whole(whole as u64);
     } else {
-        push_general(&mut text, magnitude);
+        push_general(&mut text, magnitude, PRECISION);
     }
     text
 }
 
-fn push_general(text: &mut NumberText, magnitude: f64) {
+#[inline(always)]
+pub fn format_whole(number: u64) -> NumberText {
+    let mut text = NumberText::signed(false);
+    if number < power_of_ten(16) {
+        text.push_whole(number);
+    } else {
+        text.push_whole(number / power_of_ten(16));
+        text.push_digits(sixteen_digits(number % power_of_ten(16)), 16);
+    }
+    text
+}
+
+/// `%f` of a number that is not negative, if that has at most 16 digits.
+#[inline]
+pub fn try_fixed(magnitude: f64, places: usize) -> Option<NumberText> {
+    let scaled = scale(magnitude, places).filter(|&scaled| scaled < power_of_ten(16) && places < 16)?;
+    let (mut text, digits, places) = (NumberText::signed(false), sixteen_digits(scaled), places as u32);
+    let zeros = (digits.trailing_zeros() / 8).min(15 - places);
+    text.push_with_point(digits >> (zeros * 8), 16 - zeros, 16 - zeros - places);
+    Some(text)
+}
+
+/// `%g` of a number that is not negative, if that has at most 16 digits.
+#[inline]
+pub fn try_general(magnitude: f64, precision: usize) -> Option<NumberText> {
+    let (whole, precision) = (magnitude as i64, precision.max(1) as i32);
+    if whole as f64 == magnitude && (whole as u64) < power_of_ten(precision.min(16)) {
+        return Some(format_whole(whole as u64));
+    }
+    (precision <= 16).then(|| {
+        let mut text = NumberText::signed(false);
+        push_general(&mut text, magnitude, precision);
+        text
+    })
+}
+
+/// For an exponent from 0 to 19.
+#[inline(always)]
+fn power_of_ten(exponent: i32) -> u64 {
+    POWERS_OF_FIVE[exponent as usize] << exponent
+}
+
+/// For a number above zero, and a precision from 1 to 16.
+fn push_general(text: &mut NumberText, magnitude: f64, precision: i32) {
     if !magnitude.is_finite() {
         return text.push(if magnitude.is_nan() { b"nan" } else { b"inf" });
     }
-    let (significand, exponent) = round_nearby(magnitude).unwrap_or_else(|| round_any(magnitude));
-    let digits = sixteen_digits(significand * 100);
+    let (significand, exponent) =
+        round_nearby(magnitude, precision).unwrap_or_else(|| round_any(magnitude, precision as usize));
+    let digits = sixteen_digits(significand * power_of_ten(16 - precision));
     let count = 16 - digits.leading_zeros() / 8;
     match exponent {
-        0..PRECISION => text.push_with_point(digits, count, exponent as u32 + 1),
+        0.. if exponent < precision => text.push_with_point(digits, count, exponent as u32 + 1),
         -4..0 => {
             text.push(b"0.");
             text.push_digits(0, exponent.unsigned_abs() - 1);
@@ -135,39 +180,21 @@ fn push_general(text: &mut NumberText, magnitude: f64) {
     }
 }
 
-/// `PRECISION` significant digits and the power of ten of the first, for numbers of everyday size.
+/// `precision` significant digits and the power of ten of the first, for numbers of everyday size.
 #[inline]
-fn round_nearby(magnitude: f64) -> Option<(u64, i32)> {
+pub(super) fn round_nearby(magnitude: f64, precision: i32) -> Option<(u64, i32)> {
+    if precision > 18 {
+        return None;
+    }
     // The binary exponent times log10(2), which is right or one too low.
     let estimate = (((magnitude.to_bits() >> 52) as i32 - 1023) * 78_913) >> 18;
     for exponent in estimate..=estimate + 1 {
-        let significand = scale(magnitude, usize::try_from(PRECISION - 1 - exponent).ok()?)?;
-        if significand < TOO_MANY_DIGITS {
+        let significand = scale(magnitude, usize::try_from(precision - 1 - exponent).ok()?)?;
+        if significand < power_of_ten(precision) {
             return Some((significand, exponent));
         }
     }
     None
-}
-
-#[cold]
-fn round_any(magnitude: f64) -> (u64, i32) {
-    struct Scientific(NumberText);
-    impl Write for Scientific {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push(text.as_bytes());
-            Ok(())
-        }
-    }
-    let mut scientific = Scientific(NumberText::signed(false));
-    // The writer above never fails.
-    let _ = write!(scientific, "{magnitude:.*e}", PRECISION as usize - 1);
-    let value = |text: &[u8]| {
-        text.iter()
-            .filter(|byte| byte.is_ascii_digit())
-            .fold(0, |sum, byte| sum * 10 + u64::from(byte - b'0'))
-    };
-    let (significand, exponent) = scientific.0.split_at(PRECISION as usize + 1);
-    (value(significand), value(exponent) as i32 * if exponent.contains(&b'-') { -1 } else { 1 })
 }
 
 /// `magnitude * 10^places` rounded exactly, or `None` if that takes more than 128-bit arithmetic.

@@ -1,12 +1,16 @@
 //! Numbers as Lua 5.1 reads, writes and rounds them. Nothing here allocates or depends on the locale.
 
 mod format;
+mod notation;
 mod parse;
+mod random;
 #[cfg(test)]
 mod tests;
 
-pub use format::{NumberText, format};
+pub use format::{format, format_whole, try_fixed, try_general};
+pub use notation::{Notation, format_as};
 pub use parse::parse;
+pub use random::Random;
 
 /// Rounds down without calling libm, which `f64::floor` does on x86-64 before SSE4.1.
 #[inline(always)]

@@ -19,7 +19,7 @@ mod tests;
 
 pub use literal::{find_literal, is_literal};
 pub use program::{Caret, Program};
-pub use search::{Capture, Match, Matcher};
+pub use search::{Capture, FUEL, Match, Matcher};
 
 use crate::memory::OutOfMemory;
 

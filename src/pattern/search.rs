@@ -13,7 +13,7 @@ use super::{Malformed, MatchError, Poll};
 use crate::memory::List;
 
 /// Work between polls. A unit is an attempt, a retreat, or a block of scanned bytes.
-const FUEL: usize = 4096;
+pub const FUEL: usize = 4096;
 /// Bytes that are scanned without a chance to poll.
 pub(super) const STRETCH: usize = FUEL * BLOCK;
 /// Passes over the program, for each byte reached, above which backtracking counts as heavy.
@@ -29,6 +29,8 @@ pub struct Matcher<'a> {
     pub(super) memo: Option<Memo>,
     /// Where the next search starts; past the subject's end when there is none.
     next: usize,
+    /// Where the last search found a match.
+    found: Option<Range<usize>>,
     origin: usize,
     furthest: usize,
     work: usize,
@@ -83,6 +85,7 @@ impl<'a> Matcher<'a> {
             spilled: List::new(program.allocator),
             memo: None,
             next: start,
+            found: None,
             origin: start,
             furthest: start,
             work: 0,
@@ -93,9 +96,10 @@ impl<'a> Matcher<'a> {
     /// Finds the next match: from the end of the last one, or a byte later if that one was empty. An
     /// anchored pattern has one at most. After an error, the same search can be tried again.
     #[inline(always)]
-    pub fn next_match(&mut self, poll: Poll) -> Result<Option<Match<'_, 'a>>, MatchError> {
+    pub fn advance(&mut self, poll: Poll) -> Result<(), MatchError> {
+        self.found = None;
         if self.next > self.subject.len() {
-            return Ok(None);
+            return Ok(());
         }
         let found = match self.search(poll) {
             Ok(found) => found,
@@ -105,13 +109,14 @@ impl<'a> Matcher<'a> {
             Some(found) if !self.program.is_anchored() => found.end + usize::from(found.is_empty()),
             _ => usize::MAX,
         };
-        Ok(found.map(|Range { start, end }| Match { start, end, matcher: self }))
+        self.found = found;
+        Ok(())
     }
 
-    /// Whether this matcher has learnt something that a new one would have to find out again.
-    #[inline]
-    pub fn is_remembering(&self) -> bool {
-        self.memo.is_some()
+    /// What the last search found.
+    #[inline(always)]
+    pub fn current(&self) -> Option<Match<'_, 'a>> {
+        self.found.as_ref().map(|found| Match { start: found.start, end: found.end, matcher: self })
     }
 
     #[cold]

@@ -17,7 +17,7 @@ fn describe(subject: &[u8], pattern: &[u8], with_memo: bool) -> (String, usize) 
         Ok(())
     };
     let error = 'search: loop {
-        let found = match matcher.next_match(&mut poll) {
+        let found = match matcher.advance(&mut poll).map(|()| matcher.current()) {
             Ok(Some(found)) => found,
             Ok(None) => break None,
             Err(MatchError::Malformed(malformed)) => break Some(malformed),
@@ -72,7 +72,9 @@ fn odd_syntax() {
     check("a\0b", "a\0c", "0-1");
     check("a\0b", "%z.", "1-3");
     let literal = Program::compile(b"^a", Caret::Literal, Allocator::system()).unwrap();
-    assert_eq!(Matcher::new(&literal, b"a^a", 0).next_match(&mut || Ok(())).unwrap().unwrap().start, 1);
+    let mut matcher = Matcher::new(&literal, b"a^a", 0);
+    matcher.advance(&mut || Ok(())).unwrap();
+    assert_eq!(matcher.current().unwrap().start, 1);
 }
 
 #[test]
@@ -128,7 +130,7 @@ fn long_matches_can_be_interrupted() {
     for pattern in ["^(a*)(a*)(a*)%3%2%1b", "%bab", "%d", "%a+", "ab."] {
         let program = compile(pattern.as_bytes());
         let mut matcher = Matcher::new(&program, subject.as_bytes(), 0);
-        assert_eq!(matcher.next_match(&mut || Err(Interrupted)).err(), Some(MatchError::Interrupted));
+        assert_eq!(matcher.advance(&mut || Err(Interrupted)).err(), Some(MatchError::Interrupted));
     }
 }
 

@@ -1,14 +1,24 @@
 //! The standard libraries. Each has an `open` function that leaves its table on the stack.
 
 pub mod base;
+pub mod bit;
 pub mod coroutine;
 pub mod load;
+pub mod math;
+pub mod string;
+pub mod table;
 
 use crate::heap::{Gc, KeySource, Table, Value};
 use crate::vm::{Builtin, LuaResult, Stack, builtin};
 
 /// The libraries that `open_all` opens, by module name.
-pub const LIBRARIES: &[(&str, &Builtin)] = &[("", builtin!(base::open))];
+pub const LIBRARIES: &[(&str, &Builtin)] = &[
+    ("", builtin!(base::open)),
+    ("table", builtin!(table::open)),
+    ("string", builtin!(string::open)),
+    ("math", builtin!(math::open)),
+    ("bit", builtin!(bit::open)),
+];
 
 /// `luaL_openlibs`.
 pub fn open_all(stack: Stack) -> LuaResult<()> {

@@ -93,6 +93,12 @@ impl Stack<'_> {
         self.check_number(position).map(number::truncate)
     }
 
+    /// As `luaL_checkint`: the low 32 bits of that.
+    #[inline(always)]
+    pub fn check_int(self, position: usize) -> LuaResult<i32> {
+        self.check_integer(position).map(|integer| integer as i32)
+    }
+
     /// `default` if the argument is nil or absent.
     #[inline(always)]
     pub fn optional_integer(self, position: usize, default: i64) -> LuaResult<i64> {

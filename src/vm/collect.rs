@@ -10,6 +10,7 @@ impl Vm {
     /// Drops the VM's weak references. Runs when marking has ended.
     pub(super) fn forget_unmarked(&self) {
         self.names.forget_unmarked(&self.heap);
+        self.patterns.forget_unmarked(&self.heap);
     }
 
     pub(super) fn ask_to_finalize(&self) {

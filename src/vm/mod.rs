@@ -27,6 +27,7 @@ mod link;
 mod load;
 mod objects;
 mod operations;
+mod patterns;
 mod poll;
 mod stack;
 mod text;
@@ -91,6 +92,8 @@ pub struct Vm {
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
     names: text::NameCache,
+    patterns: patterns::PatternCache,
+    pub random: crate::number::Random,
 }
 
 impl Vm {
@@ -118,6 +121,8 @@ impl Vm {
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
                 names: text::NameCache::new(),
+                patterns: Default::default(),
+                random: Default::default(),
             });
             vm.as_ref().populate().inspect_err(|_| Self::free(vm))?;
             Ok(vm)
@@ -160,6 +165,9 @@ impl Vm {
         unsafe {
             let allocator = vm.as_ref().heap.allocator;
             let (function, data) = (allocator.function.get(), allocator.data.get());
+            // The heap is dropped first, and takes the allocator with it.
+            vm.as_ref().spare_buffer.take();
+            (*vm.as_ptr()).patterns = Default::default();
             vm.drop_in_place();
             function(data, vm.as_ptr().cast(), size_of::<Self>(), 0);
         }

@@ -45,6 +45,12 @@ impl Stack<'_> {
         if self.vm.heap.signals.tick(ticks.min(1 << 20) as i32) { self.poll_in_library() } else { Ok(()) }
     }
 
+    /// [`Stack::work`] for a step that copies or scans `length` bytes.
+    #[inline(always)]
+    pub fn work_on_bytes(self, length: usize) -> LuaResult<()> {
+        self.work(1 + length / 64)
+    }
+
     #[cold]
     fn poll_in_library(self) -> LuaResult<()> {
         let overdrawn = self.vm.heap.signals.ticks.get().saturating_neg();

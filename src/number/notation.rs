@@ -1,0 +1,113 @@
+//! The digits of C's `%e`, `%f` and `%g`, exact at any precision.
+
+use std::io::{Cursor, Write};
+use std::ops::Deref;
+
+use super::format::{format_whole, round_nearby};
+
+/// The most digits that may be asked for.
+pub const PRECISION_LIMIT: usize = 99;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    Scientific,
+    Fixed,
+    General,
+}
+
+/// ASCII text with room for the largest number at the highest precision.
+pub struct LongText(Cursor<[u8; 416]>);
+
+impl LongText {
+    fn new() -> Self {
+        Self(Cursor::new([0; _]))
+    }
+
+    fn push(&mut self, text: &[u8]) {
+        // There is always room.
+        let _ = self.0.write(text);
+    }
+
+    fn push_with_point(&mut self, digits: &[u8], whole: usize, keep_point: bool) {
+        let (whole, mut fraction) = digits.split_at(whole);
+        while let ([rest @ .., b'0'], false) = (fraction, keep_point) {
+            fraction = rest;
+        }
+        self.push(whole);
+        self.push(if keep_point || !fraction.is_empty() { b"." } else { b"" });
+        self.push(fraction);
+    }
+
+    fn push_exponent(&mut self, exponent: i32) {
+        self.push(if exponent < 0 { b"e-" } else { b"e+" });
+        self.push(if exponent.abs() < 10 { b"0" } else { b"" });
+        self.push(&format_whole(exponent.unsigned_abs().into()));
+    }
+
+    /// Appends `count` significant digits, and gives the power of ten of the first.
+    fn push_significant(&mut self, magnitude: f64, count: usize) -> i32 {
+        if let Some((significand, exponent)) = round_nearby(magnitude, count as i32) {
+            self.push(&format_whole(significand));
+            return exponent;
+        }
+        let mut text = Self::new();
+        let _ = write!(text.0, "{magnitude:.*e}", count - 1);
+        let (digits, exponent) = text.split_at(count + usize::from(count > 1));
+        digits.split(|&byte| byte == b'.').for_each(|part| self.push(part));
+        super::parse(&exponent[1..]).map_or(0, |exponent| exponent as i32)
+    }
+
+    pub fn make_uppercase(&mut self) {
+        let length = self.len();
+        self.0.get_mut()[..length].make_ascii_uppercase();
+    }
+}
+
+impl Deref for LongText {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0.get_ref()[..self.0.position() as usize]
+    }
+}
+
+/// `count` significant digits as a number, and the power of ten of the first.
+#[cold]
+pub(super) fn round_any(magnitude: f64, count: usize) -> (u64, i32) {
+    let mut digits = LongText::new();
+    let exponent = digits.push_significant(magnitude, count);
+    (digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')), exponent)
+}
+
+/// Writes a number that is not negative. `alternate` is C's `#` flag.
+pub fn format_as(magnitude: f64, notation: Notation, precision: usize, alternate: bool) -> LongText {
+    let (mut text, mut digits, precision) =
+        (LongText::new(), LongText::new(), precision.min(PRECISION_LIMIT));
+    match notation {
+        _ if !magnitude.is_finite() => text.push(if magnitude.is_nan() { b"nan" } else { b"inf" }),
+        Notation::Fixed => {
+            let _ = write!(text.0, "{magnitude:.precision$}");
+            text.push(if alternate && precision == 0 { b"." } else { b"" });
+        }
+        Notation::Scientific => {
+            let exponent = digits.push_significant(magnitude, precision + 1);
+            text.push_with_point(&digits, 1, alternate || precision > 0);
+            text.push_exponent(exponent);
+        }
+        Notation::General => match digits.push_significant(magnitude, precision.max(1)) {
+            exponent @ -4..0 => {
+                text.push(&b"0.000"[..(1 - exponent) as usize]);
+                let last = digits.iter().rposition(|&digit| alternate || digit != b'0');
+                text.push(&digits[..=last.unwrap_or(0)]);
+            }
+            exponent @ 0.. if (exponent as usize) < digits.len() => {
+                text.push_with_point(&digits, exponent as usize + 1, alternate);
+            }
+            exponent => {
+                text.push_with_point(&digits, 1, alternate);
+                text.push_exponent(exponent);
+            }
+        },
+    }
+    text
+}

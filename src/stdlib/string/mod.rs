@@ -1,0 +1,130 @@
+//! The `string` library.
+
+mod format;
+mod replace;
+mod search;
+
+use super::base::VALUES_LIMIT;
+use crate::heap::{STRING_LIMIT, Type, Value};
+use crate::number::byte_range;
+use crate::vm::{Builtin, LuaResult, Stack, builtin};
+
+const FUNCTIONS: &[(&str, &Builtin)] = &[
+    ("byte", builtin!(byte, Byte)),
+    ("char", builtin!(from_bytes, Char)),
+    ("dump", builtin!(dump)),
+    ("find", builtin!(search::find)),
+    ("format", builtin!(format::format)),
+    ("gmatch", builtin!(search::each_match)),
+    ("gsub", builtin!(replace::replace)),
+    ("len", builtin!(|stack: Stack| stack.give(Value::count(stack.check_string(1)?.length)), Len)),
+    ("lower", builtin!(|stack| transform(stack, <[u8]>::make_ascii_lowercase))),
+    ("match", builtin!(search::first_match)),
+    ("rep", builtin!(repeat)),
+    ("reverse", builtin!(|stack| transform(stack, <[u8]>::reverse))),
+    ("sub", builtin!(substring, Sub)),
+    ("upper", builtin!(|stack| transform(stack, <[u8]>::make_ascii_uppercase))),
+];
+
+pub fn open(stack: Stack) -> LuaResult<usize> {
+    let (vm, module) = (stack.vm, super::open_module(stack, "string", FUNCTIONS, 1)?);
+    vm.set_named(module, "gfind", vm.get_named(module, "gmatch")?)?;
+    let metatable = vm.new_table(0, 1)?;
+    vm.set_named(metatable, "__index", module.into())?;
+    vm.heap.roots.metatables[Type::String as usize].set(Some(metatable));
+    Ok(1)
+}
+
+fn byte(stack: Stack) -> LuaResult<usize> {
+    let bytes = stack.check_string(1)?.bytes();
+    let first = stack.optional_integer(2, 1)?;
+    let bytes = &bytes[byte_range(bytes.len(), first, stack.optional_integer(3, first)?)];
+    if bytes.len() + stack.count() > VALUES_LIMIT {
+        return Err(stack.error(&[&"stack overflow (string slice too long)"]));
+    }
+    stack.reserve(bytes.len())?;
+    bytes.iter().try_for_each(|&byte| stack.push(i32::from(byte))).map(|()| bytes.len())
+}
+
+fn from_bytes(stack: Stack) -> LuaResult<usize> {
+    let mut buffer = stack.vm.buffer();
+    for position in 1..stack.count() + 1 {
+        let byte = u8::try_from(stack.check_int(position)?);
+        buffer.push_byte(byte.map_err(|_| stack.bad_argument(position, &[&"invalid value"]))?)?;
+    }
+    stack.give(buffer.finish()?)
+}
+
+fn dump(stack: Stack) -> LuaResult<usize> {
+    let closure = stack.check_function(1)?.as_closure();
+    let closure = closure.ok_or_else(|| stack.error(&[&"unable to dump given function"]))?;
+    let mut buffer = stack.vm.buffer();
+    stack.vm.allocating(|_| {
+        buffer.bytes().clear();
+        crate::compiler::dump(closure.prototype, buffer.bytes())
+    })?;
+    stack.work(buffer.bytes().len() / 8)?;
+    stack.give(buffer.finish()?)
+}
+
+fn substring(stack: Stack) -> LuaResult<usize> {
+    let string = stack.check_string(1)?;
+    let range = byte_range(string.length, stack.check_integer(2)?, stack.optional_integer(3, -1)?);
+    if range.len() == string.length {
+        return stack.give(string);
+    }
+    stack.work_on_bytes(range.len())?;
+    stack.give(stack.vm.intern(&string.bytes()[range])?)
+}
+
+/// Gives a string of `length` bytes, all of which `fill` writes.
+#[inline(always)]
+pub(super) fn give_built(stack: Stack, length: usize, fill: impl Fn(&mut [u8])) -> LuaResult<usize> {
+    const SHORT: usize = 64;
+    let string = match length {
+        ..=SHORT => {
+            let bytes = &mut [0; SHORT][..length];
+            fill(bytes);
+            stack.vm.intern(bytes)?
+        }
+        _ if length > STRING_LIMIT => return Err(stack.vm.out_of_memory()),
+        _ => stack.vm.allocating(|heap| heap.build_string(None, length, &fill))?,
+    };
+    stack.push(string)?;
+    stack.work_on_bytes(length).map(|()| 1)
+}
+
+/// Copies `bytes` to the start of `target`, and gives the rest of it.
+#[inline(always)]
+pub(super) fn write<'a>(target: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
+    let (start, rest) = target.split_at_mut(bytes.len());
+    // SAFETY: `start` is as long as `bytes`, and is borrowed mutably.
+    unsafe { crate::memory::copy_bytes(start.as_mut_ptr(), bytes) };
+    rest
+}
+
+#[inline(always)]
+fn transform(stack: Stack, change: impl Fn(&mut [u8])) -> LuaResult<usize> {
+    let bytes = stack.check_string(1)?.bytes();
+    give_built(stack, bytes.len(), |copy| {
+        write(copy, bytes);
+        change(copy);
+    })
+}
+
+fn repeat(stack: Stack) -> LuaResult<usize> {
+    let (bytes, count) = (stack.check_string(1)?.bytes(), stack.check_int(2)?.max(0));
+    give_built(stack, bytes.len().saturating_mul(count as usize), |result| match *bytes {
+        _ if result.is_empty() => {}
+        [byte] => result.fill(byte),
+        _ => {
+            write(result, bytes);
+            let mut written = bytes.len();
+            while written < result.len() {
+                let (done, rest) = result.split_at_mut(written);
+                write(rest, &done[..written.min(rest.len())]);
+                written *= 2;
+            }
+        }
+    })
+}

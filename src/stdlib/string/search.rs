@@ -1,0 +1,122 @@
+//! `string.find`, `match` and `gmatch`.
+
+use crate::heap::{Gc, LuaString, Value};
+use crate::memory::OutOfMemory;
+use crate::pattern::{self, Capture, Caret, Interrupted, Malformed, Match, MatchError, Matcher};
+use crate::vm::{LuaResult, Raised, Stack, builtin};
+
+#[cold]
+pub(super) fn malformed(stack: Stack, problem: Malformed) -> Raised {
+    stack.error(&[&problem.message()])
+}
+
+#[inline(always)]
+fn try_advance(stack: Stack, matcher: &mut Matcher) -> Result<(), MatchError> {
+    matcher.advance(&mut || stack.work(pattern::FUEL).map_err(|_| Interrupted))
+}
+
+/// The next match. The subject must be reachable.
+#[inline(always)]
+pub(super) fn next_match<'m, 'a>(
+    stack: Stack,
+    matcher: &'m mut Matcher<'a>,
+) -> LuaResult<Option<Match<'m, 'a>>> {
+    if let Err(error) = try_advance(stack, matcher) {
+        recover(stack, matcher, error)?;
+    }
+    Ok(matcher.current())
+}
+
+#[cold]
+fn recover(stack: Stack, matcher: &mut Matcher, error: MatchError) -> LuaResult<()> {
+    let mut first = Some(error);
+    stack.vm.allocating(|_| match first.take().map_or_else(|| try_advance(stack, matcher), Err) {
+        Ok(()) => Ok(Ok(())),
+        Err(MatchError::OutOfMemory) => Err(OutOfMemory),
+        Err(MatchError::Interrupted) => Ok(Err(Raised::already())),
+        Err(MatchError::Malformed(problem)) => Ok(Err(malformed(stack, problem))),
+    })?
+}
+
+/// Capture `index`, counted from 0, which nothing keeps alive yet.
+#[inline(always)]
+pub(super) fn capture(stack: Stack, found: &Match, index: usize) -> LuaResult<Value> {
+    match found.capture(index) {
+        Ok(Capture::Text(text)) => stack.vm.intern(text).map(Value::from),
+        Ok(Capture::Position(offset)) => Ok(Value::count(offset + 1)),
+        Err(problem) => Err(malformed(stack, problem)),
+    }
+}
+
+/// Pushes the first `count` captures, and gives that count.
+#[inline(always)]
+pub(super) fn push_captures(stack: Stack, found: &Match, count: usize) -> LuaResult<usize> {
+    for index in 0..count {
+        stack.push(capture(stack, found, index)?)?;
+    }
+    stack.work_on_bytes(found.end - found.start).map(|()| count)
+}
+
+/// The subject, the pattern, and the offset at which to start.
+#[inline(always)]
+fn arguments<'a>(stack: Stack) -> LuaResult<(&'a [u8], Gc<LuaString>, usize)> {
+    let (subject, pattern) = (stack.check_string(1)?.bytes(), stack.check_string(2)?);
+    let start = match stack.optional_integer(3, 1)? {
+        position @ 1.. => (position as usize - 1).min(subject.len()),
+        0 => 0,
+        position => subject.len().saturating_sub(position.unsigned_abs() as usize),
+    };
+    Ok((subject, pattern, start))
+}
+
+#[inline(always)]
+fn push_bounds(stack: Stack, start: usize, end: usize) -> LuaResult<usize> {
+    stack.push(Value::count(start + 1))?;
+    stack.push(Value::count(end)).map(|()| 2)
+}
+
+pub(super) fn find(stack: Stack) -> LuaResult<usize> {
+    let (subject, text, start) = arguments(stack)?;
+    if stack.get(4).is_truthy() || pattern::is_literal(text.bytes()) {
+        let offset = pattern::find_literal(&subject[start..], text.bytes());
+        stack.work_on_bytes(offset.unwrap_or(subject.len() - start) + text.length)?;
+        return match offset {
+            Some(offset) => push_bounds(stack, start + offset, start + offset + text.length),
+            None => stack.give(Value::NIL),
+        };
+    }
+    let program = stack.vm.pattern(text, Caret::Anchor)?;
+    let mut matcher = Matcher::new(&program, subject, start);
+    let Some(found) = next_match(stack, &mut matcher)? else { return stack.give(Value::NIL) };
+    Ok(push_bounds(stack, found.start, found.end)? + push_captures(stack, &found, program.capture_count())?)
+}
+
+pub(super) fn first_match(stack: Stack) -> LuaResult<usize> {
+    let (subject, text, start) = arguments(stack)?;
+    let program = stack.vm.pattern(text, Caret::Anchor)?;
+    let mut matcher = Matcher::new(&program, subject, start);
+    let Some(found) = next_match(stack, &mut matcher)? else { return stack.give(Value::NIL) };
+    push_captures(stack, &found, program.capture_count().max(1))
+}
+
+pub(super) fn each_match(stack: Stack) -> LuaResult<usize> {
+    stack.check_string(1)?;
+    stack.check_string(2)?;
+    stack.resize(2)?;
+    stack.push(0)?;
+    stack.push_builtin(builtin!(step), 3).map(|_| 1)
+}
+
+/// The upvalues are the subject, the pattern, and the offset at which to go on.
+fn step(stack: Stack) -> LuaResult<usize> {
+    let Some([subject, text, offset]) = stack.native().map(|native| native.upvalues()) else { return Ok(0) };
+    let (Some(subject), Some(text)) = (subject.get().as_string(), text.get().as_string()) else {
+        return Ok(0);
+    };
+    let program = stack.vm.pattern(text, Caret::Literal)?;
+    let start = crate::number::truncate(offset.get().as_float()) as usize;
+    let mut matcher = Matcher::new(&program, subject.bytes(), start);
+    let Some(found) = next_match(stack, &mut matcher)? else { return Ok(0) };
+    offset.set(Value::count(found.end + usize::from(found.start == found.end)));
+    push_captures(stack, &found, program.capture_count().max(1))
+}

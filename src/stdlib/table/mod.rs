@@ -1,0 +1,139 @@
+//! The `table` library. As in 5.1, it ignores metamethods.
+
+mod shift;
+mod sort;
+
+use super::string::{give_built, write};
+use crate::heap::{FROZEN, Gc, Table, Value};
+use crate::number;
+use crate::vm::{Builtin, LuaResult, Stack, builtin};
+
+const FUNCTIONS: &[(&str, &Builtin)] = &[
+    ("concat", builtin!(concat)),
+    ("foreach", builtin!(for_each)),
+    ("foreachi", builtin!(for_each_item)),
+    ("getn", builtin!(|stack: Stack| stack.give(Value::count(stack.vm.heap.length(stack.check_table(1)?))))),
+    ("insert", builtin!(shift::insert, Insert)),
+    ("maxn", builtin!(largest_key)),
+    ("remove", builtin!(shift::remove, Remove)),
+    (
+        "setn",
+        builtin!(|stack: Stack| stack
+            .check_table(1)
+            .and_then(|_| Err(stack.error(&[&"'setn' is obsolete"])))),
+    ),
+    ("sort", builtin!(sort::sort)),
+];
+
+pub fn open(stack: Stack) -> LuaResult<usize> {
+    super::open_module(stack, "table", FUNCTIONS, 0).map(|_| 1)
+}
+
+#[inline(always)]
+fn key(index: i64) -> Value {
+    Value::number(index as f64)
+}
+
+/// Refuses a write that would start at `index`, before any of it is done.
+#[inline(always)]
+fn check_writable(stack: Stack, table: Gc<Table>, index: i64) -> LuaResult<()> {
+    if table.header.has(FROZEN) { Err(stack.vm.frozen("field", key(index))) } else { Ok(()) }
+}
+
+/// The items from index `first` to `last`, if the array part holds them all, under the terms of
+/// [`crate::heap::Heap::rearrange`].
+#[inline(always)]
+fn movable_items<'a>(
+    stack: Stack,
+    table: Gc<Table>,
+    first: i64,
+    last: i64,
+) -> Option<&'a [std::cell::Cell<Value>]> {
+    stack.vm.heap.rearrange(table).ok()?.get((first - 1) as usize..last as usize)
+}
+
+fn entries(table: Gc<Table>) -> impl Iterator<Item = (Value, Value)> {
+    std::iter::successors(table.first_entry(), move |entry| table.entry_from(entry.0))
+        .map(|(_, key, value)| (key, value))
+}
+
+/// How many places a traversal looks at.
+fn extent(table: Gc<Table>) -> usize {
+    table.items().len() + table.layout.get().count()
+}
+
+fn concat(stack: Stack) -> LuaResult<usize> {
+    let separator = stack.optional_string(2)?.map_or(&[][..], Gc::bytes);
+    let (heap, table) = (&stack.vm.heap, stack.check_table(1)?);
+    let first = i64::from(stack.optional_integer(3, 1)? as i32);
+    let last = if stack.get(4).is_nil() { heap.length(table) as i64 } else { stack.check_int(4)?.into() };
+    let items = || table.items().get((first - 1) as usize..last as usize);
+    if let Some(strings @ [_, others @ ..]) = items()
+        && let Some(length) =
+            strings.iter().try_fold(0, |sum, item| Some(sum + item.get().as_string()?.length))
+    {
+        give_built(stack, length + others.len() * separator.len(), |mut rest| {
+            for (index, item) in items().unwrap_or_default().iter().enumerate() {
+                if !separator.is_empty() && index > 0 {
+                    rest = write(rest, separator);
+                }
+                rest = write(rest, item.get().as_string().map_or(&[][..], Gc::bytes));
+            }
+        })?;
+        return stack.work(others.len()).map(|()| 1);
+    }
+    let mut buffer = stack.vm.buffer();
+    for index in first..last + 1 {
+        let (item, before) = (heap.get_integer(table, index), buffer.bytes().len());
+        match (item.as_string(), item.as_number()) {
+            (Some(string), _) => buffer.push(string.bytes())?,
+            (_, Some(number)) => buffer.push(&number::format(number))?,
+            _ => {
+                let (found, place) = (item.type_name(), " in table for 'concat'");
+                return Err(stack.error(&[
+                    &"invalid value (",
+                    &found,
+                    &") at index ",
+                    &(index as f64),
+                    &place,
+                ]));
+            }
+        }
+        if index < last {
+            buffer.push(separator)?;
+        }
+        stack.work_on_bytes(buffer.bytes().len() - before)?;
+    }
+    stack.give(buffer.finish()?)
+}
+
+fn for_each(stack: Stack) -> LuaResult<usize> {
+    let (table, function) = (stack.check_table(1)?, stack.check_function(2)?);
+    // The key stays on the stack, since the function may clear its entry.
+    stack.push(Value::NIL)?;
+    while let Some((key, value)) = stack.vm.next(table, stack.peek(0))? {
+        stack.set(stack.count(), key);
+        match stack.call_one(function, [key, value])? {
+            Value::NIL => stack.work(1)?,
+            result => return stack.give(result),
+        }
+    }
+    Ok(0)
+}
+
+fn for_each_item(stack: Stack) -> LuaResult<usize> {
+    let (table, function) = (stack.check_table(1)?, stack.check_function(2)?);
+    for index in 1..=stack.vm.heap.length(table) as i64 {
+        match stack.call_one(function, [key(index), stack.vm.heap.get_integer(table, index)])? {
+            Value::NIL => stack.work(1)?,
+            result => return stack.give(result),
+        }
+    }
+    Ok(0)
+}
+
+fn largest_key(stack: Stack) -> LuaResult<usize> {
+    let table = stack.check_table(1)?;
+    stack.work(extent(table))?;
+    stack.give(Value::number(entries(table).filter_map(|(key, _)| key.as_number()).fold(0.0, f64::max)))
+}
