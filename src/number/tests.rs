@@ -22,13 +22,18 @@ fn samples() -> impl Iterator<Item = f64> {
     edges.into_iter().chain(powers).chain(random).flat_map(|number| [number, -number])
 }
 
+/// `style` must convert one double.
+fn printed(style: &str, number: f64) -> String {
+    let (mut text, style) = ([0u8; 512], CString::new(style).unwrap());
+    // SAFETY: the size is the buffer's, and the style takes one double.
+    let length = unsafe { libc::snprintf(text.as_mut_ptr().cast(), text.len(), style.as_ptr(), number) };
+    String::from_utf8(text[..length as usize].to_vec()).unwrap()
+}
+
 #[test]
 fn format_agrees_with_printf() {
     for number in samples() {
-        let mut expected = [0u8; 32];
-        // SAFETY: the size is the buffer's, and the format takes one double.
-        let length = unsafe { libc::snprintf(expected.as_mut_ptr().cast(), 32, c"%.14g".as_ptr(), number) };
-        assert_eq!(str::from_utf8(&format(number)), str::from_utf8(&expected[..length as usize]));
+        assert_eq!(str::from_utf8(&format(number)), Ok(&*printed("%.14g", number)));
     }
 }
 
@@ -71,4 +76,39 @@ fn parse_stops_at_a_nul_and_drops_nan_payloads() {
     assert_eq!([parse(b"12 \0junk"), parse(b"\x001"), parse(b"-\0")], [Some(12.0), None, None]);
     assert_eq!(parse(b"nan(0x7ffff)").map(f64::to_bits), Some(0x7FF8 << 48));
     assert_eq!(parse(b"-NAN(12)").map(f64::to_bits), Some(0xFFF8 << 48));
+}
+
+#[test]
+fn every_notation_agrees_with_printf() {
+    let notations = [(Notation::Scientific, 'e'), (Notation::Fixed, 'f'), (Notation::General, 'g')];
+    for (magnitude, word) in samples().step_by(2).map(f64::abs).zip(random_words()) {
+        let (notation, letter) = notations[word as usize % 3];
+        let precision = (word >> 8) as usize % if word >> 32 & 15 == 0 { 100 } else { 20 };
+        // glibc drops zeros from `%#g` where rounding changes the exponent, against the C standard.
+        let alternate = word >> 40 & 3 == 0 && notation != Notation::General;
+        let style = format!("%{}.{precision}{letter}", if alternate { "#" } else { "" });
+        let expected = printed(&style, magnitude);
+        assert_eq!(str::from_utf8(&format_as(magnitude, notation, precision, alternate)), Ok(&*expected));
+        let quick = match notation {
+            Notation::Fixed if !alternate => try_fixed(magnitude, precision),
+            Notation::General => try_general(magnitude, precision),
+            _ => None,
+        };
+        assert!(quick.is_none_or(|text| *text == *expected.as_bytes()), "{style} of {magnitude:e}");
+    }
+}
+
+#[test]
+fn random_follows_the_c_library() {
+    for seed in [0, 1, 42, -5, i32::MAX, i32::MIN] {
+        let random = Random::default();
+        random.seed(seed);
+        // SAFETY: no other test uses C's generator.
+        unsafe { libc::srand(seed as u32) };
+        for _ in 0..100 {
+            // SAFETY: as above.
+            let expected = f64::from(unsafe { libc::rand() } % i32::MAX) / f64::from(i32::MAX);
+            assert_eq!(random.fraction(), expected, "seed {seed}");
+        }
+    }
 }
