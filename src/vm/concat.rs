@@ -17,7 +17,8 @@ fn is_text(value: Value) -> bool {
 }
 
 /// Joins strings and numbers without collecting. `None` leaves the job to [`Vm::plan_concat`].
-#[inline]
+/// Inlined, its buffer would stop the interpreter's handler from ending in a jump.
+#[inline(never)]
 pub fn quick_concat(heap: &Heap, values: &[Cell<Value>]) -> Option<Gc<LuaString>> {
     let mut buffer = [MaybeUninit::<u8>::uninit(); SHORT];
     let (start, mut length) = (buffer.as_mut_ptr().cast::<u8>(), 0);
