@@ -1,5 +1,9 @@
-//! The `perilune` command.
+//! The `perilune` command. It starts as a C program does, so `SIGPIPE` keeps its meaning for
+//! scripts and for the commands that they run.
 
-fn main() -> std::process::ExitCode {
+#![no_main]
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> std::ffi::c_int {
     perilune::cli::main()
 }

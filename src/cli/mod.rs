@@ -1,26 +1,37 @@
 //! The command line.
 
-use std::process::ExitCode;
+mod interrupt;
+mod options;
+mod repl;
+mod session;
 
-use crate::compiler::Input;
-use crate::vm::Vm;
+use std::ffi::c_int;
+use std::os::unix::ffi::OsStringExt;
 
-pub fn main() -> ExitCode {
-    let path = std::env::args().next_back().unwrap_or_default();
-    let (Ok(source), Ok(vm)) =
-        (std::fs::read(&path), Vm::create(crate::memory::system_allocate, std::ptr::null_mut()))
-    else {
-        return ExitCode::FAILURE;
+use crate::stdlib::system::write_standard;
+use options::{Command, Options};
+
+const VERSION: &str = concat!("Lua 5.1 (Perilune ", env!("CARGO_PKG_VERSION"), ")\n");
+
+/// Runs the command, and returns its exit status.
+pub fn main() -> c_int {
+    let arguments: Vec<Vec<u8>> = std::env::args_os().map(OsStringExt::into_vec).collect();
+    let program = options::program_name(&arguments);
+    let print = |parts: &[&[u8]]| {
+        write_standard(1, parts);
+        true
     };
-    // SAFETY: the state is never closed.
-    let stack = unsafe { vm.as_ref().stack(vm.as_ref().main_thread()) };
-    let result = stack.protect(|| {
-        crate::stdlib::open_all(stack)?;
-        stack.load(&mut Input::from_bytes(&source), format!("@{path}").as_bytes())?;
-        stack.call(0, Some(0))
-    });
-    if let Some(message) = result.err().and_then(|_| stack.peek(0).as_string()) {
-        eprintln!("perilune: {}", String::from_utf8_lossy(message.bytes()));
-    }
-    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let succeeded = match Options::parse(&arguments) {
+        Ok(options) => match options.command {
+            Command::Run => session::run(&options),
+            Command::Help => print(&[b"usage: ", program, options::USAGE.as_bytes()]),
+            Command::Version => print(&[VERSION.as_bytes()]),
+        },
+        Err(problem) => {
+            write_standard(2, &[b"usage: ", program, options::USAGE.as_bytes()]);
+            write_standard(2, &[program, b": ", problem.as_bytes(), b"\n"]);
+            false
+        }
+    };
+    if succeeded { libc::EXIT_SUCCESS } else { libc::EXIT_FAILURE }
 }

@@ -168,10 +168,14 @@ fn get_metatable(stack: Stack) -> LuaResult<usize> {
     stack.give(if substitute.is_nil() { metatable.into() } else { substitute })
 }
 
-fn set_metatable(stack: Stack) -> LuaResult<usize> {
-    let table = stack.check_table(1)?;
+/// The second argument, which is a table or nil.
+pub fn check_metatable(stack: Stack) -> LuaResult<Option<Gc<Table>>> {
     let metatable = stack.try_get(2).filter(|value| value.is_nil() || value.as_table().is_some());
-    let metatable = metatable.ok_or_else(|| stack.bad_argument(2, &[&"nil or table expected"]))?.as_table();
+    metatable.map(Value::as_table).ok_or_else(|| stack.bad_argument(2, &[&"nil or table expected"]))
+}
+
+fn set_metatable(stack: Stack) -> LuaResult<usize> {
+    let (table, metatable) = (stack.check_table(1)?, check_metatable(stack)?);
     if !stack.vm.heap.metamethod_in(table.metatable.get(), Metamethod::Metatable).is_nil() {
         return Err(stack.error(&[&"cannot change a protected metatable"]));
     }

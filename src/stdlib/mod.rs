@@ -3,9 +3,14 @@
 pub mod base;
 pub mod bit;
 pub mod coroutine;
+pub mod debug;
+pub mod io;
 pub mod load;
 pub mod math;
+pub mod os;
+pub mod package;
 pub mod string;
+pub mod system;
 pub mod table;
 
 use crate::heap::{Gc, KeySource, Table, Value};
@@ -14,9 +19,13 @@ use crate::vm::{Builtin, LuaResult, Stack, builtin};
 /// The libraries that `open_all` opens, by module name.
 pub const LIBRARIES: &[(&str, &Builtin)] = &[
     ("", builtin!(base::open)),
+    ("package", builtin!(package::open)),
     ("table", builtin!(table::open)),
+    ("io", builtin!(io::open)),
+    ("os", builtin!(os::open)),
     ("string", builtin!(string::open)),
     ("math", builtin!(math::open)),
+    ("debug", builtin!(debug::open)),
     ("bit", builtin!(bit::open)),
 ];
 

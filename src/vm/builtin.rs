@@ -127,7 +127,16 @@ impl Stack<'_> {
 
     /// Adds functions without upvalues to `table`, which must be reachable.
     pub fn register(self, table: Gc<Table>, functions: &[(&str, &'static Builtin)]) -> LuaResult<()> {
-        let environment = self.environment();
+        self.register_in(table, functions, self.environment())
+    }
+
+    /// The same, and the functions get `environment`, which must be reachable too.
+    pub fn register_in(
+        self,
+        table: Gc<Table>,
+        functions: &[(&str, &'static Builtin)],
+        environment: Gc<Table>,
+    ) -> LuaResult<()> {
         for &(name, builtin) in functions {
             let (key, native) = self.vm.allocating(|heap| {
                 let function = NonNull::from(builtin).cast();

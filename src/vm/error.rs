@@ -22,6 +22,8 @@ pub enum Status {
     Memory,
     /// The message handler failed.
     Handler,
+    /// A chunk's file could not be opened or read.
+    File,
 }
 
 impl Raised {

@@ -23,6 +23,7 @@ mod frames;
 mod guard;
 mod hooks;
 mod interpreter;
+mod libraries;
 mod link;
 mod load;
 mod objects;
@@ -59,6 +60,10 @@ pub enum Kept {
     HandlerMessage,
     /// The string `n`.
     CountKey,
+    /// The metatable of files, whatever scripts do to the registry.
+    FileMetatable,
+    /// The functions given to `debug.sethook`, by thread.
+    Hooks,
     /// Three values that an allocation in progress needs.
     Pinned,
     PinnedSecond,
@@ -91,6 +96,7 @@ pub struct Vm {
     stress: bool,
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
+    libraries: Cell<Option<List<libraries::Library>>>,
     names: text::NameCache,
     patterns: patterns::PatternCache,
     pub random: crate::number::Random,
@@ -120,6 +126,7 @@ impl Vm {
                 stress: mode == "stress",
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
+                libraries: Cell::new(None),
                 names: text::NameCache::new(),
                 patterns: Default::default(),
                 random: Default::default(),
@@ -168,6 +175,7 @@ impl Vm {
             // The heap is dropped first, and takes the allocator with it.
             vm.as_ref().spare_buffer.take();
             (*vm.as_ptr()).patterns = Default::default();
+            vm.as_ref().libraries.take();
             vm.drop_in_place();
             function(data, vm.as_ptr().cast(), size_of::<Self>(), 0);
         }

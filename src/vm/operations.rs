@@ -191,6 +191,13 @@ impl Stack<'_> {
         }
     }
 
+    /// `object.name`.
+    pub fn field(self, object: Value, name: &str) -> LuaResult<Value> {
+        let key =
+            self.vm.allocating_with([object, Value::NIL, Value::NIL], |heap| heap.intern(name.as_bytes()))?;
+        self.index(object, key.into())
+    }
+
     /// `object[key] = value`. `source` says whether the program spells the key out.
     #[inline]
     pub fn assign(self, object: Value, key: Value, value: Value, source: KeySource) -> LuaResult<()> {

@@ -1,0 +1,76 @@
+//! Hooks written in Lua. One C hook serves them all, and finds each in a weak table by its thread.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::subject;
+use crate::heap::{Gc, Table, Thread, Value};
+use crate::stdlib::system::c_string;
+use crate::vm::{DebugRecord, HookEvent, HookFunction, Kept, LuaResult, Stack, Vm, from_c};
+
+const EVENT_NAMES: [&str; 5] = ["call", "return", "line", "count", "tail return"];
+const MASK_LETTERS: [(u8, HookEvent); 3] =
+    [(b'c', HookEvent::Call), (b'r', HookEvent::Return), (b'l', HookEvent::Line)];
+
+/// A function may have several addresses, but a static holds one.
+static HOOK: HookFunction = call_lua_hook;
+
+fn lua_hook(vm: &Vm, thread: Gc<Thread>) -> Value {
+    vm.kept(Kept::Hooks).get().as_table().map(|hooks| vm.heap.get(hooks, thread.into())).into()
+}
+
+unsafe extern "C" fn call_lua_hook(thread: *mut Thread, record: *mut DebugRecord) {
+    // SAFETY: the VM passes a live thread and record, and this frame owns nothing.
+    unsafe {
+        let (event, line) = ((*record).event, (*record).currentline);
+        from_c(thread, |stack| report(stack, event as usize, line));
+    }
+}
+
+fn report(stack: Stack, event: usize, line: i32) -> LuaResult<()> {
+    let name = stack.vm.intern(EVENT_NAMES.get(event).unwrap_or(&"?").as_bytes())?;
+    match lua_hook(stack.vm, stack.thread) {
+        Value::NIL => Ok(()),
+        hook => stack.call_one(hook, [name.into(), (line >= 0).then_some(line).into()]).map(drop),
+    }
+}
+
+fn hooks(vm: &Vm) -> LuaResult<Gc<Table>> {
+    if let Some(hooks) = vm.kept(Kept::Hooks).get().as_table() {
+        return Ok(hooks);
+    }
+    let hooks = vm.new_table(0, 0)?;
+    vm.kept(Kept::Hooks).set(hooks.into());
+    vm.heap.set_metatable(hooks, Some(hooks));
+    vm.set_named(hooks, "__mode", vm.intern(b"k")?.into()).map(|()| hooks)
+}
+
+pub fn set(stack: Stack) -> LuaResult<usize> {
+    let ((thread, first), mut mask, mut count) = (subject(stack), 0, 0);
+    if !stack.get(first).is_nil() {
+        let letters = c_string(stack.check_string(first + 1)?).to_bytes();
+        stack.check_function(first)?;
+        count = stack.optional_integer(first + 2, 0)? as i32;
+        mask = u8::from(count > 0) << HookEvent::Count as u8;
+        for (letter, event) in MASK_LETTERS {
+            mask |= u8::from(letters.contains(&letter)) << event as u8;
+        }
+    }
+    stack.vm.raw_set(hooks(stack.vm)?, thread.into(), stack.get(first))?;
+    thread.set_hook(Some(HOOK), mask, count);
+    Ok(0)
+}
+
+pub fn get(stack: Stack) -> LuaResult<usize> {
+    let (thread, mut letters) = (subject(stack).0, stack.vm.buffer());
+    match thread.hook_function() {
+        Some(hook) if !std::ptr::fn_addr_eq(hook, HOOK) => stack.push(stack.vm.intern(b"external hook")?)?,
+        _ => stack.push(lua_hook(stack.vm, thread))?,
+    }
+    for (letter, event) in MASK_LETTERS {
+        if thread.hook_mask.load(Relaxed) & 1 << event as u8 != 0 {
+            letters.push_byte(letter)?;
+        }
+    }
+    stack.push(letters.finish()?)?;
+    stack.push(thread.hook.count.load(Relaxed)).map(|()| 3)
+}

@@ -1,0 +1,89 @@
+//! `debug.getinfo`.
+
+use super::{level_at, subject};
+use crate::chunk_name::{RUNTIME_WIDTH, before_zero, shorten};
+use crate::heap::{Gc, Table, Value};
+use crate::number;
+use crate::stdlib::system::c_string;
+use crate::vm::{Frame, LuaResult, Stack, Vm};
+
+pub fn get(stack: Stack) -> LuaResult<usize> {
+    let (vm, (thread, first)) = (stack.vm, subject(stack));
+    let options = stack.optional_string(first + 1)?.map_or(c"flnSu", c_string).to_bytes();
+    let (frame, function) = match Vm::to_number(stack.get(first)) {
+        Some(level) => match level_at(thread, number::truncate(level)) {
+            Some(level) => (level.frame(), level.frame().map(Frame::function).into()),
+            None => return stack.give(Value::NIL),
+        },
+        None if stack.get(first).is_function() => (None, stack.get(first)),
+        None => return Err(stack.bad_argument(first, &[&"function or level expected"])),
+    };
+    if !function.is_nil() && !options.iter().all(|option| b"SlunLf".contains(option)) {
+        return Err(stack.bad_argument(first + 1, &[&"invalid option"]));
+    }
+    let info = Info { vm, table: vm.new_table(0, 2)?, function };
+    stack.push(info.table)?;
+    if options.contains(&b'S') {
+        info.add_source()?;
+    }
+    if options.contains(&b'l') {
+        info.set("currentline", frame.and_then(Frame::line).map_or(-1, |line| line as i32))?;
+    }
+    if options.contains(&b'u') {
+        let count = function.as_closure().map(|closure| closure.upvalues().len());
+        let count = count.or(function.as_native().map(|native| native.upvalues().len()));
+        info.set("nups", Value::count(count.unwrap_or(0)))?;
+    }
+    if options.contains(&b'n') {
+        let called = frame.and_then(Frame::name);
+        if let Some(name) = called.map(|called| called.name).or(function.is_nil().then_some(b"")) {
+            info.set("name", vm.intern(name)?)?;
+        }
+        info.set("namewhat", vm.intern(called.map_or("", |called| called.kind).as_bytes())?)?;
+    }
+    if options.contains(&b'L') {
+        info.add_lines()?;
+    }
+    if options.contains(&b'f') {
+        info.set("func", function)?;
+    }
+    Ok(1)
+}
+
+/// The table that is being filled. `function` is nil for a tail call. Both are reachable.
+struct Info<'a> {
+    vm: &'a Vm,
+    table: Gc<Table>,
+    function: Value,
+}
+
+impl Info<'_> {
+    fn set(&self, name: &str, value: impl Into<Value>) -> LuaResult<()> {
+        self.vm.set_named(self.table, name, value.into())
+    }
+
+    fn add_source(&self) -> LuaResult<()> {
+        let (source, first, last, what): (&[u8], _, _, &[u8]) = match self.function.as_closure() {
+            Some(closure) => {
+                let origin = &closure.prototype.origin;
+                let what: &[u8] = if origin.first_line == 0 { b"main" } else { b"Lua" };
+                (origin.chunk_name.bytes(), origin.first_line as i32, origin.last_line as i32, what)
+            }
+            None if self.function.is_nil() => (b"=(tail call)", -1, -1, b"tail"),
+            None => (b"=[C]", -1, -1, b"C"),
+        };
+        self.set("source", self.vm.intern(before_zero(source))?)?;
+        self.set("short_src", self.vm.intern(&shorten(source, RUNTIME_WIDTH))?)?;
+        self.set("linedefined", first)?;
+        self.set("lastlinedefined", last)?;
+        self.set("what", self.vm.intern(what)?)
+    }
+
+    fn add_lines(&self) -> LuaResult<()> {
+        let Some(closure) = self.function.as_closure() else { return Ok(()) };
+        let lines = self.vm.new_table(0, 0)?;
+        self.set("activelines", lines)?;
+        let mut numbers = closure.prototype.lines().iter().map(|&line| Value::count(line as usize));
+        numbers.try_for_each(|line| self.vm.raw_set(lines, line, Value::TRUE))
+    }
+}

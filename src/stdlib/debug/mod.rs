@@ -1,0 +1,143 @@
+//! The `debug` library.
+
+mod hook;
+mod info;
+
+use super::system::write_standard;
+use crate::compiler::Input;
+use crate::heap::{Gc, Thread, Value};
+use crate::number;
+use crate::vm::{Builtin, Level, LuaResult, Stack, Vm, builtin};
+
+const FUNCTIONS: &[(&str, &Builtin)] = &[
+    ("debug", builtin!(prompt)),
+    ("getfenv", builtin!(|stack: Stack| stack.give(Vm::environment_of(stack.check_any(1)?)))),
+    ("gethook", builtin!(hook::get)),
+    ("getinfo", builtin!(info::get)),
+    ("getlocal", builtin!(get_local)),
+    ("getregistry", builtin!(|stack: Stack| stack.give(stack.vm.registry()))),
+    ("getmetatable", builtin!(|stack: Stack| stack.give(stack.vm.heap.metatable_of(stack.check_any(1)?)))),
+    ("getupvalue", builtin!(get_upvalue)),
+    ("setfenv", builtin!(set_environment)),
+    ("sethook", builtin!(hook::set)),
+    ("setlocal", builtin!(set_local)),
+    ("setmetatable", builtin!(set_metatable)),
+    ("setupvalue", builtin!(set_upvalue)),
+    ("traceback", builtin!(traceback)),
+];
+
+pub fn open(stack: Stack) -> LuaResult<usize> {
+    super::open_module(stack, "debug", FUNCTIONS, 0).map(|_| 1)
+}
+
+/// The thread that a function is about, and the position of the argument after that optional one.
+fn subject(stack: Stack) -> (Gc<Thread>, usize) {
+    stack.get(1).as_thread().map_or((stack.thread, 1), |thread| (thread, 2))
+}
+
+/// As in 5.1, a negative level reads as a tail call.
+fn level_at(thread: Gc<Thread>, level: i64) -> Option<Level> {
+    usize::try_from(level as i32).map_or(Some(Level::Replaced), |level| Level::at(thread, level))
+}
+
+fn check_level(stack: Stack, thread: Gc<Thread>, position: usize) -> LuaResult<Level> {
+    level_at(thread, stack.check_integer(position)?)
+        .ok_or_else(|| stack.bad_argument(position, &[&"level out of range"]))
+}
+
+/// The number of a variable or upvalue. A negative one is beyond all of them.
+fn check_ordinal(stack: Stack, position: usize) -> LuaResult<usize> {
+    stack.check_integer(position).map(|ordinal| ordinal as u32 as usize)
+}
+
+/// The name must belong to a function that is reachable.
+fn give_named(stack: Stack, name: &[u8], value: Value) -> LuaResult<usize> {
+    stack.push(value)?;
+    stack.push(stack.vm.intern(name)?)?;
+    stack.insert(stack.count() - 1);
+    Ok(2)
+}
+
+fn get_local(stack: Stack) -> LuaResult<usize> {
+    let (thread, first) = subject(stack);
+    let (level, ordinal) = (check_level(stack, thread, first)?, check_ordinal(stack, first + 1)?);
+    match level.frame().and_then(|frame| frame.variable(ordinal)) {
+        Some((name, slot)) => give_named(stack, name, slot.get()),
+        None => stack.give(Value::NIL),
+    }
+}
+
+fn set_local(stack: Stack) -> LuaResult<usize> {
+    let (thread, first) = subject(stack);
+    let (level, value) = (check_level(stack, thread, first)?, stack.check_any(first + 2)?);
+    let ordinal = check_ordinal(stack, first + 1)?;
+    let name = level.frame().and_then(|frame| stack.vm.set_variable(frame, ordinal, value));
+    stack.give(name.map(|name| stack.vm.intern(name)).transpose()?)
+}
+
+/// The arguments that name an upvalue, unless the function is native: its code relies on them.
+fn check_upvalue(stack: Stack) -> LuaResult<Option<(Value, usize)>> {
+    let (ordinal, function) = (check_ordinal(stack, 2)?, stack.check_function(1)?);
+    Ok(function.as_closure().map(|_| (function, ordinal)))
+}
+
+fn get_upvalue(stack: Stack) -> LuaResult<usize> {
+    let upvalue = check_upvalue(stack)?.and_then(|(function, ordinal)| Vm::upvalue_of(function, ordinal));
+    upvalue.map_or(Ok(0), |(name, value)| give_named(stack, name, value))
+}
+
+fn set_upvalue(stack: Stack) -> LuaResult<usize> {
+    stack.check_any(3)?;
+    let Some((function, ordinal)) = check_upvalue(stack)? else { return Ok(0) };
+    let name = stack.vm.set_upvalue_of(function, ordinal, stack.peek(0))?;
+    name.map_or(Ok(0), |name| stack.give(stack.vm.intern(name)?))
+}
+
+fn set_environment(stack: Stack) -> LuaResult<usize> {
+    if !stack.vm.set_environment(stack.get(1), stack.check_table(2)?)? {
+        return Err(stack.error(&[&"'setfenv' cannot change environment of given object"]));
+    }
+    stack.give(stack.get(1))
+}
+
+fn set_metatable(stack: Stack) -> LuaResult<usize> {
+    let (object, metatable) = (stack.get(1), super::base::check_metatable(stack)?);
+    if metatable.is_some_and(|metatable| super::io::would_forge_file(stack.vm, object, metatable)) {
+        return Err(stack.error(&[&"cannot give the metatable of files to another userdata"]));
+    }
+    stack.vm.set_metatable(object, metatable)?;
+    stack.give(true)
+}
+
+fn traceback(stack: Stack) -> LuaResult<usize> {
+    let ((thread, first), mut text) = (subject(stack), stack.vm.buffer());
+    if let Some(message) = stack.try_get(first) {
+        if !message.is_number() && message.as_string().is_none() {
+            return stack.give(message);
+        }
+        text.push_all(&[&stack.check_string(first)?, &"\n"])?;
+    }
+    let level =
+        Vm::to_number(stack.get(first + 1)).map(|level| (number::truncate(level) as i32).max(0) as usize);
+    text.push_traceback(thread, level.unwrap_or((thread == stack.thread).into()))?;
+    stack.give(text.finish()?)
+}
+
+/// Runs lines from standard input, up to one that says `cont`.
+fn prompt(stack: Stack) -> LuaResult<usize> {
+    loop {
+        stack.resize(0)?;
+        write_standard(2, &[b"lua_debug> "]);
+        let line = super::io::read_line(stack, || Ok(super::standard_stream(0)))?.as_string();
+        let Some(line) = line.filter(|line| line.bytes() != b"cont") else { return Ok(0) };
+        stack.push(line)?;
+        let run = || {
+            stack.load(&mut Input::from_bytes(line.bytes()), b"=(debug command)")?;
+            stack.call(0, Some(0))
+        };
+        if stack.protect(run).is_err() {
+            let message = stack.vm.to_string(stack.peek(0))?;
+            write_standard(2, &[message.map_or(b"(error object is not a string)", Gc::bytes), b"\n"]);
+        }
+    }
+}

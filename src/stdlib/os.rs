@@ -1,0 +1,177 @@
+//! The `os` library.
+
+use std::ptr;
+
+use super::system::{c_string, environment_variable, give_outcome, returned_text};
+use crate::heap::Value;
+use crate::number;
+use crate::vm::{Builtin, LuaResult, Stack, Vm, builtin};
+
+unsafe extern "C" {
+    safe fn clock() -> libc::clock_t;
+    safe fn tzset();
+}
+
+/// POSIX fixes `CLOCKS_PER_SEC` at this.
+const CLOCKS_PER_SECOND: f64 = 1e6;
+
+const FUNCTIONS: &[(&str, &Builtin)] = &[
+    ("clock", builtin!(|stack: Stack| stack.give(Value::number(clock() as f64 / CLOCKS_PER_SECOND)))),
+    ("date", builtin!(date)),
+    ("difftime", builtin!(difference)),
+    ("execute", builtin!(execute)),
+    ("exit", builtin!(exit)),
+    ("getenv", builtin!(|stack| give_text(stack, environment_variable(c_string(stack.check_string(1)?))))),
+    ("remove", builtin!(remove)),
+    ("rename", builtin!(rename)),
+    ("setlocale", builtin!(set_locale)),
+    ("time", builtin!(time)),
+    ("tmpname", builtin!(temporary_name)),
+];
+
+pub fn open(stack: Stack) -> LuaResult<usize> {
+    super::open_module(stack, "os", FUNCTIONS, 0).map(|_| 1)
+}
+
+fn give_text(stack: Stack, text: Option<&[u8]>) -> LuaResult<usize> {
+    stack.give(text.map(|text| stack.vm.intern(text)).transpose()?)
+}
+
+fn now() -> libc::time_t {
+    // SAFETY: the pointer may be null.
+    unsafe { libc::time(ptr::null_mut()) }
+}
+
+fn date(stack: Stack) -> LuaResult<usize> {
+    let format = stack.optional_string(1)?.map_or(c"%c", c_string).to_bytes();
+    let time = if stack.get(2).is_nil() { now() } else { stack.check_integer(2)? };
+    let universal = format.strip_prefix(b"!");
+    // SAFETY: zeros are a valid `tm`, which either call fills.
+    let parts = unsafe {
+        let mut parts = std::mem::zeroed();
+        if universal.is_some() {
+            libc::gmtime_r(&time, &mut parts).as_ref().copied()
+        } else {
+            tzset();
+            libc::localtime_r(&time, &mut parts).as_ref().copied()
+        }
+    };
+    match (parts, universal.unwrap_or(format)) {
+        (None, _) => stack.give(Value::NIL),
+        (Some(parts), b"*t") => give_date_table(stack, &parts),
+        (Some(parts), format) => give_date_text(stack, &parts, format),
+    }
+}
+
+fn give_date_table(stack: Stack, parts: &libc::tm) -> LuaResult<usize> {
+    let table = stack.vm.new_table(0, 9)?;
+    stack.push(table)?;
+    let fields = [
+        ("sec", parts.tm_sec),
+        ("min", parts.tm_min),
+        ("hour", parts.tm_hour),
+        ("day", parts.tm_mday),
+        ("month", parts.tm_mon + 1),
+        ("year", parts.tm_year.wrapping_add(1900)),
+        ("wday", parts.tm_wday + 1),
+        ("yday", parts.tm_yday + 1),
+    ];
+    fields.into_iter().try_for_each(|(name, value)| stack.vm.set_named(table, name, value.into()))?;
+    stack.vm.set_named(table, "isdst", (parts.tm_isdst >= 0).then_some(parts.tm_isdst > 0).into()).map(|()| 1)
+}
+
+fn give_date_text(stack: Stack, parts: &libc::tm, mut format: &[u8]) -> LuaResult<usize> {
+    let (mut text, mut field) = (stack.vm.buffer(), [0u8; 200]);
+    loop {
+        stack.work(1)?;
+        format = match format {
+            [] => return stack.give(text.finish()?),
+            [b'%', letter, rest @ ..] => {
+                let (start, conversion) = (field.as_mut_ptr().cast(), [b'%', *letter, 0]);
+                // SAFETY: the conversion is a C string, and the call keeps to the given length.
+                let length = unsafe { libc::strftime(start, field.len(), conversion.as_ptr().cast(), parts) };
+                text.push(&field[..length]).map(|()| rest)?
+            }
+            [byte, rest @ ..] => text.push_byte(*byte).map(|()| rest)?,
+        };
+    }
+}
+
+fn time(stack: Stack) -> LuaResult<usize> {
+    let time = if stack.get(1).is_nil() { now() } else { time_of_table(stack)? };
+    stack.give((time != -1).then(|| Value::number(time as f64)))
+}
+
+fn time_of_table(stack: Stack) -> LuaResult<libc::time_t> {
+    let table = Value::from(stack.check_table(1)?);
+    let integer = |name: &str, default: Option<i32>| {
+        let found = Vm::to_number(stack.field(table, name)?).map(|found| number::truncate(found) as i32);
+        found.or(default).ok_or_else(|| stack.error(&[&"field '", &name, &"' missing in date table"]))
+    };
+    let mut parts = libc::tm {
+        tm_sec: integer("sec", Some(0))?,
+        tm_min: integer("min", Some(0))?,
+        tm_hour: integer("hour", Some(12))?,
+        tm_mday: integer("day", None)?,
+        tm_mon: integer("month", None)?.wrapping_sub(1),
+        tm_year: integer("year", None)?.wrapping_sub(1900),
+        tm_isdst: match stack.field(table, "isdst")? {
+            Value::NIL => -1,
+            flag => flag.is_truthy().into(),
+        },
+        // SAFETY: zeros are a valid `tm`.
+        ..unsafe { std::mem::zeroed() }
+    };
+    // SAFETY: the call accepts any field values.
+    Ok(unsafe { libc::mktime(&mut parts) })
+}
+
+fn difference(stack: Stack) -> LuaResult<usize> {
+    let earlier = stack.optional_integer(2, 0)?;
+    stack.give(Value::number((i128::from(stack.check_integer(1)?) - i128::from(earlier)) as f64))
+}
+
+fn execute(stack: Stack) -> LuaResult<usize> {
+    let command = stack.optional_string(1)?.map_or(ptr::null(), |command| c_string(command).as_ptr());
+    // SAFETY: the command is null or a C string.
+    stack.give(unsafe { libc::system(command) })
+}
+
+fn exit(stack: Stack) -> LuaResult<usize> {
+    // SAFETY: the call has no conditions.
+    unsafe { libc::exit(stack.optional_integer(1, 0)? as i32) }
+}
+
+fn remove(stack: Stack) -> LuaResult<usize> {
+    let path = c_string(stack.check_string(1)?);
+    // SAFETY: the path is a C string.
+    give_outcome(stack, unsafe { libc::remove(path.as_ptr()) } == 0, Some(path))
+}
+
+fn rename(stack: Stack) -> LuaResult<usize> {
+    let (old, new) = (c_string(stack.check_string(1)?), c_string(stack.check_string(2)?));
+    // SAFETY: the paths are C strings.
+    give_outcome(stack, unsafe { libc::rename(old.as_ptr(), new.as_ptr()) } == 0, Some(old))
+}
+
+fn set_locale(stack: Stack) -> LuaResult<usize> {
+    const NAMES: [&str; 6] = ["all", "collate", "ctype", "monetary", "numeric", "time"];
+    const CATEGORIES: [i32; 6] =
+        [libc::LC_ALL, libc::LC_COLLATE, libc::LC_CTYPE, libc::LC_MONETARY, libc::LC_NUMERIC, libc::LC_TIME];
+    let locale = stack.optional_string(1)?.map_or(ptr::null(), |locale| c_string(locale).as_ptr());
+    let category = CATEGORIES[stack.check_option(2, Some("all"), &NAMES)?];
+    // SAFETY: the call takes and gives null or a C string.
+    give_text(stack, unsafe { returned_text(libc::setlocale(category, locale)) })
+}
+
+fn temporary_name(stack: Stack) -> LuaResult<usize> {
+    let mut name = *b"/tmp/lua_XXXXXX\0";
+    // SAFETY: the template is a writable C string, and the descriptor is ours to close.
+    unsafe {
+        match libc::mkstemp(name.as_mut_ptr().cast()) {
+            -1 => return Err(stack.error(&[&"unable to generate a unique filename"])),
+            descriptor => libc::close(descriptor),
+        };
+    }
+    give_text(stack, name.strip_suffix(b"\0"))
+}
