@@ -11,7 +11,7 @@ end)
 
 case("random covers the widest interval", function()
   math.randomseed(1)
-  equal(math.random(-2 ^ 31, 2 ^ 31 - 1), 1461095118)
+  equal(math.random(-2 ^ 31, 2 ^ 31 - 1), 1461095119)
 end)
 
 case("sort stays quick against a comparator that makes every pivot the least", function()

@@ -1,7 +1,7 @@
 //! One attempt to match at one position, by backtracking over a stack of choices.
 //!
 //! A step has at most one choice pending, so the stack's depth is known from the program. The loop is
-//! compiled twice: plain, and with the memo that bounds it by steps times positions.
+//! compiled both plain, and with the memo that bounds it by steps times positions.
 
 use std::mem::MaybeUninit;
 
@@ -46,10 +46,15 @@ impl Matcher<'_> {
     #[inline(always)]
     pub(super) fn attempt(&mut self, start: usize, poll: Poll) -> Outcome {
         if self.memo.is_none() && self.program.choices <= INLINE_CHOICES {
-            self.run::<false>(start, &mut [const { MaybeUninit::uninit() }; INLINE_CHOICES], poll)
+            self.attempt_on_stack(start, poll)
         } else {
             self.attempt_on_heap(start, poll)
         }
+    }
+
+    #[inline(never)]
+    fn attempt_on_stack(&mut self, start: usize, poll: Poll) -> Outcome {
+        self.run::<false>(start, &mut [const { MaybeUninit::uninit() }; INLINE_CHOICES], poll)
     }
 
     #[cold]
@@ -67,7 +72,7 @@ impl Matcher<'_> {
         Ok(end)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn run<const MEMO: bool>(
         &mut self,
         start: usize,

@@ -23,7 +23,8 @@ const HEAVY_PASSES: usize = 4;
 pub struct Matcher<'a> {
     pub(super) program: &'a Program,
     pub(super) subject: &'a [u8],
-    pub(super) marks: [MaybeUninit<usize>; Mark::COUNT],
+    /// Narrow, since a matcher stays on the native stack under each nested `gsub`.
+    marks: [MaybeUninit<u32>; Mark::COUNT],
     /// The choice stack of a program that has too many choices for the native stack.
     pub(super) spilled: List<MaybeUninit<Choice>>,
     pub(super) memo: Option<Memo>,
@@ -75,7 +76,7 @@ impl<'a> Match<'_, 'a> {
 }
 
 impl<'a> Matcher<'a> {
-    /// A matcher whose first search starts at offset `start`.
+    /// A matcher whose first search starts at offset `start`. The subject is shorter than 4 GB.
     #[inline(always)]
     pub fn new(program: &'a Program, subject: &'a [u8], start: usize) -> Self {
         Self {
@@ -254,7 +255,7 @@ impl<'a> Matcher<'a> {
     #[inline(always)]
     pub(super) fn write_mark(&mut self, mark: Mark, position: usize) {
         // SAFETY: a program's marks are below `Mark::COUNT`.
-        unsafe { self.marks.get_unchecked_mut(usize::from(mark.0)) }.write(position);
+        unsafe { self.marks.get_unchecked_mut(usize::from(mark.0)) }.write(position as u32);
     }
 
     /// # Safety
@@ -262,6 +263,6 @@ impl<'a> Matcher<'a> {
     #[inline(always)]
     pub(super) unsafe fn read_mark(&self, mark: Mark) -> usize {
         // SAFETY: a mark that was written is in bounds and initialised.
-        unsafe { self.marks.get_unchecked(usize::from(mark.0)).assume_init() }
+        unsafe { self.marks.get_unchecked(usize::from(mark.0)).assume_init() as usize }
     }
 }

@@ -13,12 +13,12 @@ use crate::vm::{LuaResult, Stack};
 /// Where the pivot is kept alive, since a comparator may take it out of the table.
 const PIVOT: usize = 3;
 /// The most items that are sorted without a chance to poll.
-const UNINTERRUPTED: usize = 1 << 14;
+const UNINTERRUPTED: usize = 1 << 16;
 /// Longer strings take too long to compare for that.
-const SHORT_STRING: usize = 1024;
+const SHORT_STRING: usize = 256;
 
 /// Indices from `first` to `last`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Span {
     first: i64,
     last: i64,
@@ -40,7 +40,7 @@ pub(super) fn sort(stack: Stack) -> LuaResult<usize> {
     check_writable(stack, table, 1)?;
     if comparator.is_some() || !sort_plain(stack, table, all)? {
         stack.resize(PIVOT)?;
-        Sorter { stack, table, comparator }.sort(all)?;
+        Sorter { stack, table, comparator }.sort(all, 2 * all.count().ilog2() + 8)?;
     }
     Ok(0)
 }
@@ -61,6 +61,7 @@ fn compare_strings(left: &Value, right: &Value) -> Ordering {
 
 /// Sorts numbers or strings whose ties are identical, so that any method gives 5.1's result. Says
 /// whether the items were such.
+#[inline(never)]
 fn sort_plain(stack: Stack, table: Gc<Table>, span: Span) -> LuaResult<bool> {
     /// Sorts the items, or only puts the lower half before the upper if there are many.
     fn advance(items: &mut [Value], compare: impl FnMut(&Value, &Value) -> Ordering) {
@@ -149,26 +150,19 @@ impl Sorter<'_> {
         Ok(self.is_before(later, earlier)? && self.swap(earlier, later).map(|()| true)?)
     }
 
-    fn sort(&self, all: Span) -> LuaResult<()> {
-        // Each span has a number of lopsided splits left, which bounds the time on any input.
-        let mut waiting = [(Span::default(), 0); 40];
-        waiting[0] = (all, 2 * all.count().ilog2() + 8);
-        let mut count = 1;
-        while count > 0 {
-            count -= 1;
-            let (span, chances) = waiting[count];
-            if chances == 0 || count + 2 > waiting.len() {
-                self.heapsort(span)?;
-            } else if let Some(pivot) = self.split(span)? {
-                let (lower, upper) = (Span { last: pivot - 1, ..span }, Span { first: pivot + 1, ..span });
-                let (smaller, larger) =
-                    if lower.count() < upper.count() { (lower, upper) } else { (upper, lower) };
-                let chances = chances - u32::from(8 * smaller.count() < span.count());
-                for side in [larger, smaller].into_iter().filter(|side| side.count() > 1) {
-                    waiting[count] = (side, chances);
-                    count += 1;
-                }
+    /// `chances` is how many lopsided splits are left, which bounds the time on any input.
+    fn sort(&self, mut span: Span, mut chances: u32) -> LuaResult<()> {
+        while span.count() > 1 {
+            if chances == 0 {
+                return self.heapsort(span);
             }
+            let Some(pivot) = self.split(span)? else { break };
+            let (lower, upper) = (Span { last: pivot - 1, ..span }, Span { first: pivot + 1, ..span });
+            let (smaller, larger) =
+                if lower.count() < upper.count() { (lower, upper) } else { (upper, lower) };
+            chances -= u32::from(8 * smaller.count() < span.count());
+            self.sort(smaller, chances)?;
+            span = larger;
         }
         Ok(())
     }
