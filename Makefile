@@ -3,14 +3,20 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
 WARNINGS := -Wall -Wextra -Werror
 
-.PHONY: all demo test differential hosts lint bench
+.PHONY: all demo headers test differential hosts lint bench
 
 all:
 	$(CARGO) build --release
 
+include install/install.mk
+
 demo: all
 	$(CC) $(WARNINGS) -Iinclude capi_tests/srv.c $(RELEASE)/libperilune.a -lm -ldl -lpthread -o $(RELEASE)/srv
 	$(RELEASE)/srv lua_scripts/scope.lua
+
+HEADERS ?= include
+headers:
+	$(CARGO) run --quiet --locked --manifest-path tools/headers/Cargo.toml --target-dir $(RELEASE)/../headers $(HEADERS)
 
 test: all
 	$(CARGO) test

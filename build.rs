@@ -1,6 +1,8 @@
-//! Chooses how the interpreter dispatches, and compiles the C parts.
+//! Chooses how the interpreter dispatches, compiles the C parts, and exports the C API.
 
-use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -13,4 +15,39 @@ fn main() {
         println!("cargo::rerun-if-changed=src/vm/guard.c");
         cc::Build::new().file("src/vm/guard.c").compile("perilune_guard");
     }
+    if env::var_os("CARGO_FEATURE_CAPI").is_some() {
+        println!("cargo::rerun-if-changed=src/capi/variadic.c");
+        cc::Build::new().file("src/capi/variadic.c").compile("perilune_variadic");
+        export_c_api();
+    }
+}
+
+fn export_c_api() {
+    // C modules take the API from the process that loads them.
+    if env::var_os("CARGO_FEATURE_CLI").is_some() {
+        println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=lua*");
+        println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=perilune_*");
+    }
+    // Debian's hosts ask for this version, and warn about a library that has none.
+    let folder = PathBuf::from(env::var_os("OUT_DIR").unwrap());
+    let script = folder.join("version.map");
+    fs::write(&script, "LUA_5.1 { };").unwrap();
+    let argument = format!("--version-script={}", script.display());
+    if linker_accepts(&argument, &folder) {
+        // The form for cdylibs alone would also reach those of crates that depend on this one.
+        println!("cargo::rustc-link-arg=-Xlinker\ncargo::rustc-link-arg={argument}");
+    }
+}
+
+/// rustc passes a version script of its own, and GNU ld refuses a second one. `make install` links
+/// its library itself, so that has the version with any linker.
+fn linker_accepts(argument: &str, folder: &Path) -> bool {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap());
+    rustc
+        .args(["-", "--crate-type=cdylib", "--target", &env::var("TARGET").unwrap(), "--out-dir"])
+        .arg(folder);
+    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS").unwrap().split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(["-Clink-arg=-Xlinker", &format!("-Clink-arg={argument}")]);
+    rustc.output().is_ok_and(|output| output.status.success())
 }

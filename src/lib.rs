@@ -1,6 +1,8 @@
 //! A Lua 5.1 runtime for servers that run one Lua thread per request.
 
 mod bytecode;
+#[cfg(feature = "capi")]
+mod capi;
 mod chunk_name;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -109,6 +109,14 @@ impl Heap {
         }
     }
 
+    /// Makes `upvalue` the closure's own at `index`. Panics if it has none there.
+    pub fn replace_upvalue(&self, closure: Gc<Closure>, index: usize, upvalue: Gc<Upvalue>) {
+        assert!(index < closure.upvalues().len());
+        // SAFETY: the index is in range, and no caller holds the slice of upvalues meanwhile.
+        unsafe { closure.tail::<Gc<Upvalue>>().add(index).write(upvalue) };
+        self.barrier(closure);
+    }
+
     /// A closed upvalue.
     #[inline(always)]
     pub fn new_upvalue(&self, value: Value) -> Result<Gc<Upvalue>, OutOfMemory> {

@@ -3,6 +3,8 @@
 #include <setjmp.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(hidden)
+
 typedef uintptr_t (*Callback)(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 typedef struct {

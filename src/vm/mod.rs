@@ -94,6 +94,7 @@ pub struct Vm {
     hook_yield: Cell<bool>,
     /// Collect, and move the stack, at every chance.
     stress: bool,
+    jit_enabled: Cell<bool>,
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
     libraries: Cell<Option<List<libraries::Library>>>,
@@ -124,6 +125,7 @@ impl Vm {
                 finalizing: Cell::new(false),
                 hook_yield: Cell::new(false),
                 stress: mode == "stress",
+                jit_enabled: Cell::new(true),
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
                 libraries: Cell::new(None),
@@ -209,6 +211,11 @@ impl Vm {
     #[inline(always)]
     pub fn stack(&self, thread: Gc<Thread>) -> Stack<'_> {
         Stack { vm: self, thread }
+    }
+
+    /// Allows or forbids running machine code in this state.
+    pub fn set_jit_enabled(&self, enabled: bool) {
+        self.jit_enabled.set(enabled);
     }
 
     /// The bound on native recursion for work that starts here.

@@ -50,6 +50,21 @@ impl<'a> Stack<'a> {
         self.values().get(position.wrapping_sub(1)).map(Cell::get)
     }
 
+    /// The slot `index` places above the first.
+    #[inline(always)]
+    pub fn slot_from_base(self, index: u32) -> Option<&'a Cell<Value>> {
+        let slot = self.thread.base.get().up(index as usize);
+        (slot < self.thread.top.get()).then(|| &slot.cells(1)[0])
+    }
+
+    /// The slot at a small negative `offset`, where -1 is the top value.
+    #[inline(always)]
+    pub fn slot_from_top(self, offset: i32) -> Option<&'a Cell<Value>> {
+        debug_assert!(offset < 0 && offset > -(1 << 16));
+        let slot = self.thread.top.get().up(offset as usize);
+        (slot >= self.thread.base.get()).then(|| &slot.cells(1)[0])
+    }
+
     /// Nil if there is no such value.
     #[inline(always)]
     pub fn get(self, position: usize) -> Value {
@@ -90,13 +105,23 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
+    /// Pushes if that needs no other work.
+    #[inline(always)]
+    pub fn try_push(self, value: Value) -> bool {
+        let has_room = self.thread.top.get() < self.thread.limit.get();
+        if has_room {
+            self.push_spare(value);
+        }
+        has_room
+    }
+
     /// Pushes into room that was reserved, or into the spare slots beyond the limit.
     #[inline(always)]
     pub(super) fn push_spare(self, value: Value) {
         let top = self.thread.top.get();
         debug_assert!(self.thread.offset_of(top).0 < self.thread.capacity());
-        top.put(value);
         self.thread.top.set(top.up(1usize));
+        top.put(value);
     }
 
     /// Pushes a function's only result, and returns the count.
@@ -127,6 +152,16 @@ impl<'a> Stack<'a> {
     pub fn insert(self, position: usize) {
         if let Some(values @ [.., last]) = self.values().get(position.wrapping_sub(1)..) {
             values.iter().fold(last.get(), |carried, slot| slot.replace(carried));
+        }
+    }
+
+    /// Removes the value at `position`, if there is one.
+    #[inline]
+    pub fn remove(self, position: usize) {
+        if let Some(above) = self.count().checked_sub(position).filter(|_| position > 0) {
+            let slot = self.thread.base.get().up(position);
+            slot.down(1).copy_few(slot, above);
+            self.pop(1);
         }
     }
 

@@ -12,6 +12,9 @@ use crate::number;
 /// A buffer larger than this is freed after use.
 const KEPT_CAPACITY: usize = 64 * 1024;
 
+/// Past this length, hashing a C string is faster than comparing it byte by byte.
+const LONGEST_NAME: usize = 32;
+
 /// Bytes on their way to becoming a string. Growing may collect.
 pub struct Buffer<'a> {
     vm: &'a Vm,
@@ -121,6 +124,11 @@ impl NameCache {
         Self([const { Cell::new(None) }; _])
     }
 
+    #[inline(always)]
+    fn entry(&self, name: *const c_char) -> &Cell<Option<Gc<LuaString>>> {
+        &self.0[((name as usize as u32).wrapping_mul(0x9E37_79B1) >> 25) as usize]
+    }
+
     pub fn forget_unmarked(&self, heap: &Heap) {
         self.0.iter().for_each(|entry| entry.set(entry.get().filter(|&name| heap.is_marked(name))));
     }
@@ -140,25 +148,43 @@ impl Vm {
         buffer.finish()
     }
 
-    /// Interns a C string. Hosts pass the same literals again and again, so this first compares it
-    /// with the string that its address gave last time.
+    /// Hosts pass the same literals again and again, so this compares a C string with the one that
+    /// its address gave last time.
+    ///
+    /// # Safety
+    /// `name` ends in a zero byte.
+    #[inline(always)]
+    pub unsafe fn cached_name(&self, name: *const c_char) -> Option<Gc<LuaString>> {
+        let cached = self.names.entry(name).get()?;
+        let (known, mut index) = (cached.bytes().as_ptr(), 0);
+        // SAFETY: both strings end in a zero byte, and the loop stops at the first one.
+        unsafe {
+            while name.add(index).read() as u8 == known.add(index).read() {
+                if index == cached.length {
+                    return Some(cached);
+                }
+                index += 1;
+            }
+        }
+        None
+    }
+
+    /// Interns a C string, and remembers it for [`Vm::cached_name`].
     ///
     /// # Safety
     /// `name` ends in a zero byte.
     #[inline(always)]
     pub unsafe fn intern_name(&self, name: *const c_char) -> LuaResult<Gc<LuaString>> {
-        let entry = &self.names.0[((name as usize as u32).wrapping_mul(0x9E37_79B1) >> 25) as usize];
-        // SAFETY: both strings end in a zero byte, and a cached one has none before that.
-        unsafe {
-            match entry.get() {
-                Some(cached) if libc::strcmp(name, cached.bytes().as_ptr().cast()) == 0 => Ok(cached),
-                _ => self.intern_into(entry, CStr::from_ptr(name)),
-            }
-        }
+        // SAFETY: the caller's contract.
+        unsafe { self.cached_name(name).map_or_else(|| self.remember_name(CStr::from_ptr(name)), Ok) }
     }
 
     #[inline(never)]
-    fn intern_into(&self, entry: &Cell<Option<Gc<LuaString>>>, name: &CStr) -> LuaResult<Gc<LuaString>> {
-        self.intern(name.to_bytes()).inspect(|&string| entry.set(Some(string)))
+    fn remember_name(&self, name: &CStr) -> LuaResult<Gc<LuaString>> {
+        let string = self.intern(name.to_bytes())?;
+        if string.length <= LONGEST_NAME {
+            self.names.entry(name.as_ptr()).set(Some(string));
+        }
+        Ok(string)
     }
 }

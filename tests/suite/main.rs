@@ -2,6 +2,7 @@
 
 mod c_hosts;
 mod generated;
+mod headers;
 mod lua_scripts;
 mod saved_scripts;
 mod support;

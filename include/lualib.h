@@ -1,0 +1,46 @@
+/* `make headers` writes this file from src/capi and tools/headers/templates/lualib.h. */
+/* The standard libraries of Lua 5.1, and bit. Call a luaopen function through lua_call. */
+#ifndef lualib_h
+#define lualib_h
+
+#include "lua.h"
+
+/* The registry's name for the metatable of files, whose userdata start with a FILE pointer. */
+#define LUA_FILEHANDLE "FILE*"
+
+#define LUA_BITLIBNAME "bit"
+#define LUA_COLIBNAME "coroutine"
+#define LUA_DBLIBNAME "debug"
+#define LUA_IOLIBNAME "io"
+#define LUA_LOADLIBNAME "package"
+#define LUA_MATHLIBNAME "math"
+#define LUA_OSLIBNAME "os"
+#define LUA_STRLIBNAME "string"
+#define LUA_TABLIBNAME "table"
+
+/* Opens all the standard libraries, and `bit`. */
+LUA_API void luaL_openlibs(lua_State *L);
+
+LUA_API int luaopen_base(lua_State *L);
+
+LUA_API int luaopen_table(lua_State *L);
+
+LUA_API int luaopen_io(lua_State *L);
+
+LUA_API int luaopen_os(lua_State *L);
+
+LUA_API int luaopen_string(lua_State *L);
+
+LUA_API int luaopen_math(lua_State *L);
+
+LUA_API int luaopen_debug(lua_State *L);
+
+LUA_API int luaopen_package(lua_State *L);
+
+LUA_API int luaopen_bit(lua_State *L);
+
+#ifndef lua_assert
+#define lua_assert(condition) ((void)0)
+#endif
+
+#endif

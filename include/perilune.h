@@ -1,0 +1,14 @@
+/* `make headers` writes this file from src/capi and tools/headers/templates/perilune.h. */
+/* What Perilune adds to the Lua 5.1 API. */
+#ifndef perilune_h
+#define perilune_h
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lua.h"
+
+
+
+#endif

@@ -1,0 +1,185 @@
+/* The stand-in for libluajit-5.1.so.2: the functions from Lua 5.2 and 5.3 that LuaJIT 2.1 exports.
+ * All the rest comes from libperilune, which must not have these names, since C modules for 5.1
+ * define their own. */
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include <lauxlib.h>
+
+#define WRONG_MODE "attempt to load chunk with wrong mode"
+
+enum { ENGINE_ON = 0x100 };
+
+int luaJIT_setmode(lua_State *L, int index, int mode);
+int perilune_luajit_isyieldable(lua_State *L);
+void *perilune_luajit_upvalueid(lua_State *L, int function, int number);
+void perilune_luajit_upvaluejoin(lua_State *L, int target, int number, int source, int source_number);
+void perilune_luajit_traceback(lua_State *L, lua_State *thread, const char *message, int level);
+
+/* Hosts open this library to start the compiler. Scripts would take a `jit` table as a promise of
+ * `ffi`, so there is none. */
+int luaopen_jit(lua_State *L) {
+    luaJIT_setmode(L, 0, ENGINE_ON);
+    return 0;
+}
+
+int lua_isyieldable(lua_State *L) { return perilune_luajit_isyieldable(L); }
+
+void *lua_upvalueid(lua_State *L, int function, int number) { return perilune_luajit_upvalueid(L, function, number); }
+
+void lua_upvaluejoin(lua_State *L, int target, int number, int source, int source_number) {
+    perilune_luajit_upvaluejoin(L, target, number, source, source_number);
+}
+
+void luaL_traceback(lua_State *L, lua_State *thread, const char *message, int level) {
+    perilune_luajit_traceback(L, thread, message, level);
+}
+
+const lua_Number *lua_version(lua_State *L) {
+    static const lua_Number version = LUA_VERSION_NUM;
+    (void)L;
+    return &version;
+}
+
+void lua_copy(lua_State *L, int source, int target) {
+    lua_pushvalue(L, source);
+    lua_replace(L, target < 0 && target > LUA_REGISTRYINDEX ? target - 1 : target);
+}
+
+lua_Number lua_tonumberx(lua_State *L, int index, int *valid) {
+    if (valid) *valid = lua_isnumber(L, index);
+    return lua_tonumber(L, index);
+}
+
+lua_Integer lua_tointegerx(lua_State *L, int index, int *valid) {
+    if (valid) *valid = lua_isnumber(L, index);
+    return lua_tointeger(L, index);
+}
+
+void luaL_setfuncs(lua_State *L, const luaL_Reg *functions, int upvalues) {
+    luaL_openlib(L, NULL, functions, upvalues);
+}
+
+void luaL_pushmodule(lua_State *L, const char *name, int size) {
+    static const luaL_Reg none = {NULL, NULL};
+    (void)size;
+    luaL_register(L, name, &none);
+}
+
+void luaL_setmetatable(lua_State *L, const char *name) {
+    luaL_getmetatable(L, name);
+    lua_setmetatable(L, -2);
+}
+
+void *luaL_testudata(lua_State *L, int index, const char *name) {
+    void *block = lua_touserdata(L, index);
+    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
+    luaL_getmetatable(L, name);
+    int matches = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+    return matches ? block : NULL;
+}
+
+int luaL_fileresult(lua_State *L, int succeeded, const char *path) {
+    int code = errno;
+    if (succeeded) {
+        lua_pushboolean(L, 1);
+        return 1;
+    }
+    lua_pushnil(L);
+    lua_pushfstring(L, "%s%s%s", path ? path : "", path ? ": " : "", strerror(code));
+    lua_pushinteger(L, code);
+    return 3;
+}
+
+int luaL_execresult(lua_State *L, int status) {
+    if (status == -1) return luaL_fileresult(L, 0, NULL);
+    if (status == 0) lua_pushboolean(L, 1);
+    else lua_pushnil(L);
+    lua_pushstring(L, WIFSIGNALED(status) ? "signal" : "exit");
+    lua_pushinteger(L, WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    return 3;
+}
+
+/* A reader that checks the first byte of another's against a mode. */
+typedef struct {
+    lua_Reader reader;
+    void *data;
+    const char *mode; /* NULL once any chunk is allowed */
+    int refused;
+} ModeCheck;
+
+static const char *read_checked(lua_State *L, void *data, size_t *length) {
+    ModeCheck *check = data;
+    const char *piece = check->reader(L, check->data, length);
+    if (check->mode) {
+        int is_dump = piece && *length > 0 && piece[0] == LUA_SIGNATURE[0];
+        check->refused = !strchr(check->mode, is_dump ? 'b' : 't');
+        check->mode = NULL;
+    }
+    return check->refused ? NULL : piece;
+}
+
+int lua_loadx(lua_State *L, lua_Reader reader, void *data, const char *name, const char *mode) {
+    ModeCheck check = {reader, data, mode, 0};
+    int status = lua_load(L, read_checked, &check, name);
+    if (!check.refused) return status;
+    lua_pop(L, 1);
+    lua_pushliteral(L, WRONG_MODE);
+    return LUA_ERRSYNTAX;
+}
+
+typedef struct {
+    const char *bytes;
+    size_t length;
+} Chunk;
+
+static const char *read_chunk(lua_State *L, void *data, size_t *length) {
+    Chunk *chunk = data;
+    (void)L;
+    *length = chunk->length;
+    chunk->length = 0;
+    return chunk->bytes;
+}
+
+int luaL_loadbufferx(lua_State *L, const char *bytes, size_t length, const char *name, const char *mode) {
+    Chunk chunk = {bytes, length};
+    return lua_loadx(L, read_chunk, &chunk, name, mode);
+}
+
+typedef struct {
+    FILE *file;
+    int error;
+    char piece[BUFSIZ];
+} Script;
+
+static const char *read_script(lua_State *L, void *data, size_t *length) {
+    Script *script = data;
+    (void)L;
+    *length = fread(script->piece, 1, sizeof script->piece, script->file);
+    if (ferror(script->file)) script->error = errno;
+    return script->piece;
+}
+
+int luaL_loadfilex(lua_State *L, const char *path, const char *mode) {
+    if (!mode || (strchr(mode, 'b') && strchr(mode, 't'))) return luaL_loadfile(L, path);
+    const char *name = path ? lua_pushfstring(L, "@%s", path) : lua_pushfstring(L, "=stdin");
+    Script script = {.file = path ? fopen(path, "rb") : stdin};
+    int status = LUA_ERRFILE;
+    if (script.file) {
+        /* A first line that starts with # is for the system. Its end stays, to keep line numbers. */
+        int byte = getc(script.file);
+        if (byte == '#')
+            while (byte != EOF && byte != '\n') byte = getc(script.file);
+        ungetc(byte, script.file);
+        status = lua_loadx(L, read_script, &script, name, mode);
+        if (path) fclose(script.file);
+        if (script.error) lua_pop(L, 1);
+    } else {
+        script.error = errno;
+    }
+    if (script.error) lua_pushfstring(L, "cannot %s %s: %s", script.file ? "read" : "open", name + 1, strerror(script.error));
+    lua_remove(L, -2);
+    return script.error ? LUA_ERRFILE : status;
+}

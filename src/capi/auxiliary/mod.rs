@@ -1,0 +1,7 @@
+//! `lauxlib.h`.
+
+mod buffer;
+mod checks;
+mod loading;
+mod modules;
+mod references;
