@@ -111,7 +111,8 @@ impl Vm {
     #[cold]
     pub(super) fn not_comparable(&self, left: Value, right: Value) -> Raised {
         match (left.type_name(), right.type_name()) {
-            (left, right) if left == right => self.fail(&[&"attempt to compare two ", &left, &" values"]),
+            // 5.1 tells the names apart by their third letter, so it takes a thread for a string.
+            (left, right) if left[2..3] == right[2..3] => self.fail(&[&"attempt to compare two ", &left, &" values"]),
             (left, right) => self.fail(&[&"attempt to compare ", &left, &" with ", &right]),
         }
     }
