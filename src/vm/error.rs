@@ -112,7 +112,9 @@ impl Vm {
     pub(super) fn not_comparable(&self, left: Value, right: Value) -> Raised {
         match (left.type_name(), right.type_name()) {
             // 5.1 tells the names apart by their third letter, so it takes a thread for a string.
-            (left, right) if left[2..3] == right[2..3] => self.fail(&[&"attempt to compare two ", &left, &" values"]),
+            (left, right) if left[2..3] == right[2..3] => {
+                self.fail(&[&"attempt to compare two ", &left, &" values"])
+            }
             (left, right) => self.fail(&[&"attempt to compare ", &left, &" with ", &right]),
         }
     }

@@ -7,7 +7,7 @@ use super::frames::{Frame, index_in};
 use super::interpreter::{self, Exit};
 use super::link::{Continuation, Marker, Pc, closure_of};
 use super::{LuaResult, Stack, Vm};
-use crate::bytecode::{FRAME_HEADER, Opcode};
+use crate::bytecode::{FRAME_HEADER, Instruction, Opcode};
 use crate::heap::{Gc, Signal, Signals, StackOffset, Thread, Value};
 
 /// The thread is running its hook, which hears of no events meanwhile.
@@ -166,9 +166,17 @@ impl Stack<'_> {
         }
         let prototype = closure_of(self.thread.base.get()).prototype;
         let (index, lines) = (index_in(prototype, pc), prototype.lines());
+        // 5.1 sets up `...`, `arg` and the first nil locals as part of the call.
+        let is_setup = |&index: &usize| {
+            let opcode = Instruction::from(prototype.code()[index]).opcode;
+            matches!(opcode, Opcode::EnterVararg | Opcode::VarargTable | Opcode::LoadNil)
+                && lines[index] == lines[index + 1]
+        };
+        let prologue = (0..).take_while(is_setup).count();
         let is_new_line = match previous.map(|previous| index_in(prototype, previous)) {
+            _ if index <= prologue => index == prologue,
             Some(previous) => index <= previous || lines[index] != lines[previous],
-            None => index <= usize::from(prototype.is_vararg) || lines[index] != lines[index - 1],
+            None => lines[index] != lines[index - 1],
         };
         if is_new_line { self.run_hook(HookEvent::Line, lines[index] as c_int) } else { Ok(()) }
     }
