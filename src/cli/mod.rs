@@ -1,5 +1,6 @@
 //! The command line.
 
+mod editor;
 mod interrupt;
 mod options;
 mod repl;

@@ -1,5 +1,8 @@
-//! Interactive mode.
+//! Interactive mode. Without a terminal it reads and prints exactly as `lua5.1 -i` does.
 
+use std::io::IsTerminal;
+
+use super::editor::Editor;
 use super::session::{Reported, Session};
 use crate::compiler::Input;
 use crate::heap::Gc;
@@ -7,43 +10,92 @@ use crate::stdlib::system::write_standard;
 use crate::stdlib::{io, standard_stream};
 use crate::vm::Status;
 
+pub enum Line {
+    Text(Vec<u8>),
+    /// Ctrl-C drops the statement so far.
+    Cancelled,
+    End,
+}
+
+struct Repl<'a> {
+    session: Session<'a>,
+    editor: Option<Editor<'a>>,
+}
+
 pub fn run(session: Session) {
-    let session = Session { program: None, ..session };
-    let floor = session.stack.count();
-    while let Some(loaded) = push_statement(session) {
-        if loaded.and_then(|()| session.call(0, None)).is_ok() && session.stack.count() > floor {
+    let (session, stack) = (Session { program: None, ..session }, session.stack);
+    let editor = std::io::stdin().is_terminal().then(|| Editor::new(stack).ok()).flatten();
+    let (mut repl, floor) = (Repl { session, editor }, stack.count());
+    while let Some(loaded) = repl.push_statement() {
+        if loaded.and_then(|()| session.call(0, None)).is_ok() && stack.count() > floor {
             print_results(session, floor);
         }
-        session.stack.pop(session.stack.count() - floor);
+        stack.pop(stack.count() - floor);
     }
-    write_standard(1, &[b"\n"]);
+    if repl.editor.is_none() {
+        write_standard(1, &[b"\n"]);
+    }
 }
 
-fn read_line(session: Session, is_first: bool) -> Option<Vec<u8>> {
-    let (stack, (variable, default)) =
-        (session.stack, if is_first { ("_PROMPT", "> ") } else { ("_PROMPT2", ">> ") });
-    let prompt = session.attempt(|| stack.vm.to_string(session.global(variable)?)).ok().flatten();
-    write_standard(1, &[prompt.map_or(default.as_bytes(), Gc::bytes)]);
-    let line = session.attempt(|| io::read_line(stack, || Ok(standard_stream(0)))).ok()?;
-    line.as_string().map(|line| line.bytes().to_vec())
-}
-
-/// Reads lines until they make a statement, and pushes it. Gives nothing at the end of the input.
-fn push_statement(session: Session) -> Option<Result<(), Reported>> {
-    let (stack, mut text) = (session.stack, read_line(session, true)?);
-    if text.starts_with(b"=") {
-        text.splice(..1, *b"return ");
-    }
-    loop {
-        let is_cut_short =
-            || stack.peek(0).as_string().is_some_and(|error| error.bytes().ends_with(b"'<eof>'"));
-        match stack.protect(|| stack.load(&mut Input::from_bytes(&text), b"=stdin")) {
-            Ok(_) => return Some(Ok(())),
-            Err(Status::Syntax) if is_cut_short() => stack.pop(1),
-            Err(_) => return Some(Err(session.report())),
+impl Repl<'_> {
+    fn read_line(&mut self, is_first: bool) -> Line {
+        let (session, stack) = (self.session, self.session.stack);
+        let (variable, default) = if is_first { ("_PROMPT", "> ") } else { ("_PROMPT2", ">> ") };
+        let prompt = session.attempt(|| stack.vm.to_string(session.global(variable)?)).ok().flatten();
+        let prompt = prompt.map_or(default.as_bytes(), Gc::bytes);
+        if let Some(editor) = &mut self.editor {
+            // The editor writes past C's buffer.
+            write_standard(1, &[]);
+            return editor.read(prompt);
         }
-        text.push(b'\n');
-        text.extend(read_line(session, false)?);
+        write_standard(1, &[prompt]);
+        let line = session.attempt(|| io::read_line(stack, || Ok(standard_stream(0))));
+        line.ok()
+            .and_then(|line| line.as_string())
+            .map_or(Line::End, |line| Line::Text(line.bytes().to_vec()))
+    }
+
+    /// Reads lines until they make a statement, and pushes it. Gives nothing at the end of the input.
+    fn push_statement(&mut self) -> Option<Result<(), Reported>> {
+        let mut lines = Vec::new();
+        loop {
+            match self.read_line(lines.is_empty()) {
+                Line::Text(line) => lines.push(line),
+                Line::Cancelled => return Some(Err(Reported)),
+                Line::End => return None,
+            }
+            let text = lines.join(&b'\n');
+            if let Some(loaded) = self.compile(&text) {
+                if let Some(editor) = &mut self.editor {
+                    editor.remember(&text);
+                }
+                return Some(loaded);
+            }
+        }
+    }
+
+    /// Pushes `text` as a function, or reports its error. Gives nothing if it needs more lines.
+    fn compile(&self, text: &[u8]) -> Option<Result<(), Reported>> {
+        let (stack, floor) = (self.session.stack, self.session.stack.count());
+        let expression = text.strip_prefix(b"=");
+        let as_expression = expression.or(self.editor.as_ref().map(|_| text));
+        let readings = [
+            as_expression.map(|text| [b"return ", text].concat()),
+            expression.is_none().then(|| text.to_vec()),
+        ];
+        let mut is_cut_short = false;
+        for reading in readings.iter().flatten() {
+            stack.pop(stack.count() - floor);
+            let Err(status) = stack.protect(|| stack.load(&mut Input::from_bytes(reading), b"=stdin")) else {
+                return Some(Ok(()));
+            };
+            let at_end = stack.peek(0).as_string().is_some_and(|error| error.bytes().ends_with(b"'<eof>'"));
+            is_cut_short |= status == Status::Syntax && at_end;
+        }
+        if is_cut_short {
+            stack.pop(1);
+        }
+        (!is_cut_short).then(|| Err(self.session.report()))
     }
 }
 
