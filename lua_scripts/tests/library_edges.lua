@@ -12,6 +12,7 @@ case("float formats", function()
   equal(("%#g|%#.0f|%#.0e|%.0g|%#g"):format(1, 2, 3, 25, 0.0001), "1.00000|2.|3.e+00|2e+01|0.000100000")
   equal(("%06f|%+E|%-5g|%08.2f"):format(1 / 0, 1 / 0, -1 / 0, -1.005), "   inf|+INF|-inf |-0001.00")
   equal(("%.17g %.16g %.20f"):format(0.1, 2 ^ 53, 0.1), "0.10000000000000001 9007199254740992 0.10000000000000000555")
+  equal(("%#.5g %#.5g"):format(99999.5, 1e5), "1.e+05 1.0000e+05")
   equal(#("%.99f"):format(-1e308), 410)
 end)
 
@@ -40,6 +41,14 @@ case("a pattern outlives its place in the cache", function()
     return digit .. letter
   end)
   equal(result, "1a2b")
+end)
+
+case("a pattern that is built again after a collection means the same", function()
+  for round = 1, 300 do
+    local text = ("x"):rep(round % 3 * 31) .. round % 7
+    values(("^" .. text):match("^" .. text .. "()"), ("^" .. text):gmatch("^" .. text .. "()")())(nil, #text + 2)
+    collectgarbage("step", 100)
+  end
 end)
 
 case("one text is anchored in match and literal in gmatch", function()

@@ -104,7 +104,10 @@ pub fn format_as(magnitude: f64, notation: Notation, precision: usize, alternate
                 text.push_with_point(&digits, exponent as usize + 1, alternate);
             }
             exponent => {
-                text.push_with_point(&digits, 1, alternate);
+                // glibc leaves out the zeros of a number that only rounding made too long.
+                let carried =
+                    exponent == digits.len() as i32 && exponent < 16 && magnitude < 10f64.powi(exponent);
+                text.push_with_point(if carried { b"1" } else { &digits }, 1, alternate);
                 text.push_exponent(exponent);
             }
         },

@@ -84,8 +84,7 @@ fn every_notation_agrees_with_printf() {
     for (magnitude, word) in samples().step_by(2).map(f64::abs).zip(random_words()) {
         let (notation, letter) = notations[word as usize % 3];
         let precision = (word >> 8) as usize % if word >> 32 & 15 == 0 { 100 } else { 20 };
-        // glibc drops zeros from `%#g` where rounding changes the exponent, against the C standard.
-        let alternate = word >> 40 & 3 == 0 && notation != Notation::General;
+        let alternate = word >> 40 & 3 == 0;
         let style = format!("%{}.{precision}{letter}", if alternate { "#" } else { "" });
         let expected = printed(&style, magnitude);
         assert_eq!(str::from_utf8(&format_as(magnitude, notation, precision, alternate)), Ok(&*expected));

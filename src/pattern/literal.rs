@@ -6,9 +6,14 @@ const CHEAP_ATTEMPTS: usize = 8;
 /// Whether `string.find` takes `pattern` as plain text. It looks for syntax only up to the first NUL.
 #[inline]
 pub fn is_literal(pattern: &[u8]) -> bool {
-    let is_syntax =
-        |byte| matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-');
-    !pattern.iter().take_while(|&&byte| byte != 0).any(|&byte| is_syntax(byte))
+    const ENDS_TEXT: [bool; 256] = {
+        let (mut table, mut rest) = ([false; _], b"\0^$*+?.([%-".as_slice());
+        while let [byte, others @ ..] = rest {
+            (table[*byte as usize], rest) = (true, others);
+        }
+        table
+    };
+    pattern.iter().find(|&&byte| ENDS_TEXT[usize::from(byte)]).is_none_or(|&byte| byte == 0)
 }
 
 /// Where `needle` first occurs, in time linear in both lengths.

@@ -4,6 +4,7 @@
 //! captures are open at each step is therefore known when compiling, and so is any error: it becomes
 //! the last step, and is raised only by a match that gets that far, as in Lua 5.1.
 
+mod glance;
 mod listing;
 mod literal;
 mod matcher;
@@ -17,6 +18,7 @@ mod set;
 #[cfg(test)]
 mod tests;
 
+pub use glance::Glance;
 pub use literal::{find_literal, is_literal};
 pub use program::{Caret, Program};
 pub use search::{Capture, FUEL, Match, Matcher};

@@ -109,7 +109,11 @@ impl Scanner {
                 return (self.outsiders(block) >> (BLOCK - rest.len())).trailing_zeros() as usize;
             }
         }
-        rest.iter().take(BLOCK).take_while(|&&byte| self.set.contains(byte)).count()
+        let mut count = 0;
+        while count < rest.len().min(BLOCK) && self.set.contains(rest[count]) {
+            count += 1;
+        }
+        count
     }
 
     /// The end of the run of members that starts at `position`.

@@ -45,6 +45,31 @@ fn check(subject: &str, pattern: &str, expected: &str) {
 }
 
 #[test]
+fn a_glance_agrees_with_the_matcher() {
+    let subject = b"ab  12.5e aab_b              x                  1234567890123456789 a";
+    let (mut answers, pieces) =
+        (0, ["", "a", "ab", "%d", "%d+", "%s*", "%S", "[ab]?", "(%a+)", "()", ".-", "$", "%"]);
+    for anchor in ["", "^"] {
+        for text in pieces.iter().flat_map(|one| pieces.map(|other| [anchor, one, other].concat())) {
+            let program = compile(text.as_bytes());
+            for start in 0..=subject.len() {
+                let glimpsed = match program.glance(subject, start) {
+                    Glance::Absent => None,
+                    Glance::Found { start, end } => Some((start, end, 0)),
+                    Glance::Unknown => continue,
+                };
+                let mut matcher = Matcher::new(&program, subject, start);
+                matcher.advance(&mut || Ok(())).unwrap();
+                let found = matcher.current().map(|found| (found.start, found.end, program.capture_count()));
+                assert_eq!(glimpsed, found, "{text} from {start}");
+                answers += 1;
+            }
+        }
+    }
+    assert!(answers > 5000);
+}
+
+#[test]
 fn repeats_and_captures() {
     check("key = value, k2=v2", "(%w+)%s*=%s*(%w+)", "0-11:key:value 13-18:k2:v2");
     check("abc", "b*", "0-0 1-2 2-2 3-3");

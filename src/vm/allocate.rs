@@ -42,6 +42,7 @@ impl Vm {
         self.pinning([first, second, third], || {
             if refused {
                 self.spare_buffer.take();
+                self.patterns.clear();
                 self.heap.collect_all(Safety::Allocating, &|| self.forget_unmarked());
             } else {
                 self.heap.collect_for_stress(Safety::Allocating, &|| self.forget_unmarked());

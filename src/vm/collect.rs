@@ -51,6 +51,7 @@ impl Vm {
             return Ok(());
         }
         self.spare_buffer.take();
+        self.patterns.clear();
         self.heap.pace.stopped.set(false);
         self.heap.collect_all(Safety::SafePoint, &|| self.forget_unmarked());
         self.run_finalizers(usize::MAX)

@@ -13,11 +13,16 @@ use crate::pattern::{Caret, Program};
 
 const SETS: usize = 64;
 const WAYS: usize = 4;
+/// The program of a text up to this long outlives the string, which scripts often build again.
+const REMEMBERED: usize = 64;
 
 struct Counted {
     program: Program,
     owners: Cell<usize>,
     allocator: Allocator,
+    length: usize,
+    /// The text, if it is short.
+    start: [u8; REMEMBERED],
 }
 
 /// A share in a program, which stays usable when a callback drives it out of the cache.
@@ -25,8 +30,9 @@ pub struct Pattern(NonNull<Counted>);
 
 impl Pattern {
     fn compile(text: &[u8], caret: Caret, allocator: Allocator) -> Result<Self, OutOfMemory> {
-        let counted =
-            Counted { program: Program::compile(text, caret, allocator)?, owners: 1.into(), allocator };
+        let (program, length) = (Program::compile(text, caret, allocator)?, text.len());
+        let start = std::array::from_fn(|index| text.get(index).copied().unwrap_or(0));
+        let counted = Counted { program, owners: 1.into(), allocator, length, start };
         Ok(Self(Box::leak(Box::try_new_in(counted, allocator).map_err(|_| OutOfMemory)?).into()))
     }
 
@@ -40,6 +46,10 @@ impl Pattern {
     fn share(&self) -> Self {
         self.counted().owners.update(|owners| owners + 1);
         Self(self.0)
+    }
+
+    fn short_text(&self) -> Option<&[u8]> {
+        self.counted().start.get(..self.counted().length)
     }
 
     #[cold]
@@ -75,7 +85,15 @@ struct Entry {
     pattern: Cell<Option<Pattern>>,
 }
 
-/// Holds a program for no longer than its text lives. It takes no room until it is used.
+impl Entry {
+    #[inline(always)]
+    fn pattern(&self) -> Option<Pattern> {
+        // SAFETY: nothing writes to the cell while the count is raised.
+        unsafe { (*self.pattern.as_ptr()).as_ref().map(Pattern::share) }
+    }
+}
+
+/// Keeps no string alive, and takes no room until it is used.
 #[derive(Default)]
 pub(super) struct PatternCache(OnceCell<Box<[[Entry; WAYS]; SETS], Allocator>>);
 
@@ -88,9 +106,15 @@ impl PatternCache {
 
     #[inline(always)]
     fn find(&self, text: Gc<LuaString>, caret: Caret) -> Option<Pattern> {
-        let entry = self.set(text, caret)?.iter().find(|entry| entry.text.get() == Some(text))?;
-        // SAFETY: nothing writes to the cell while the count is raised.
-        unsafe { (*entry.pattern.as_ptr()).as_ref().map(Pattern::share) }
+        self.set(text, caret)?.iter().find(|entry| entry.text.get() == Some(text))?.pattern()
+    }
+
+    /// Finds the program of an earlier string with the same bytes.
+    fn adopt(&self, text: Gc<LuaString>, caret: Caret) -> Option<Pattern> {
+        self.set(text, caret)?.iter().find_map(|entry| {
+            let pattern = entry.pattern().filter(|pattern| pattern.short_text() == Some(text.bytes()));
+            pattern.inspect(|_| entry.text.set(Some(text)))
+        })
     }
 
     fn add(&self, text: Gc<LuaString>, caret: Caret, allocator: Allocator) -> Result<Pattern, OutOfMemory> {
@@ -103,19 +127,31 @@ impl PatternCache {
         let mut carried = (Some(text), Some(pattern.share()));
         for entry in self.set(text, caret).into_iter().flatten() {
             carried = (entry.text.replace(carried.0), entry.pattern.replace(carried.1));
-            if carried.0.is_none() {
+            if carried.1.is_none() {
                 break;
             }
         }
         Ok(pattern)
     }
 
+    fn entries(&self) -> &[Entry] {
+        self.0.get().map_or(&[], |sets| sets.as_flattened())
+    }
+
     pub fn forget_unmarked(&self, heap: &Heap) {
-        for entry in self.0.get().map_or(&[][..], |sets| sets.as_flattened()) {
+        for entry in self.entries() {
             if entry.text.get().is_some_and(|text| !heap.is_marked(text)) {
                 entry.text.set(None);
-                entry.pattern.set(None);
+                entry.pattern.set(entry.pattern.take().filter(|pattern| pattern.short_text().is_some()));
             }
+        }
+    }
+
+    /// Frees the programs that are not in use.
+    pub fn clear(&self) {
+        for entry in self.entries() {
+            entry.text.set(None);
+            entry.pattern.set(None);
         }
     }
 }
@@ -129,6 +165,7 @@ impl Vm {
 
     #[cold]
     fn compile_pattern(&self, text: Gc<LuaString>, caret: Caret) -> LuaResult<Pattern> {
-        self.allocating(|heap| self.patterns.add(text, caret, heap.allocator))
+        let compile = || self.allocating(|heap| self.patterns.add(text, caret, heap.allocator));
+        self.patterns.adopt(text, caret).map_or_else(compile, Ok)
     }
 }

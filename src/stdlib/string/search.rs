@@ -1,8 +1,12 @@
 //! `string.find`, `match` and `gmatch`.
 
+use std::ops::Range;
+
 use crate::heap::{Gc, LuaString, Value};
 use crate::memory::OutOfMemory;
-use crate::pattern::{self, Capture, Caret, Interrupted, Malformed, Match, MatchError, Matcher};
+use crate::pattern::{
+    self, Capture, Caret, Glance, Interrupted, Malformed, Match, MatchError, Matcher, Program,
+};
 use crate::vm::{LuaResult, Raised, Stack, builtin};
 
 #[cold]
@@ -75,28 +79,80 @@ fn push_bounds(stack: Stack, start: usize, end: usize) -> LuaResult<usize> {
     stack.push(Value::count(end)).map(|()| 2)
 }
 
-pub(super) fn find(stack: Stack) -> LuaResult<usize> {
+/// What a search gives besides its captures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Results {
+    Bounds,
+    /// The whole match, if there are no captures.
+    Text,
+}
+
+/// Pushes the results of the first match from `start`, and gives their count and the match.
+#[inline(always)]
+fn search(
+    stack: Stack,
+    program: &Program,
+    subject: &[u8],
+    start: usize,
+    results: Results,
+) -> LuaResult<Option<(usize, Range<usize>)>> {
+    let (start, end) = match program.glance(subject, start) {
+        Glance::Absent => return Ok(None),
+        Glance::Found { start, end } => (start, end),
+        Glance::Unknown => return search_fully(stack, program, subject, start, results),
+    };
+    let count = match results {
+        Results::Bounds => push_bounds(stack, start, end)?,
+        Results::Text => stack.give(stack.vm.intern(&subject[start..end])?)?,
+    };
+    Ok(Some((count, start..end)))
+}
+
+#[inline(never)]
+fn search_fully(
+    stack: Stack,
+    program: &Program,
+    subject: &[u8],
+    start: usize,
+    results: Results,
+) -> LuaResult<Option<(usize, Range<usize>)>> {
+    let mut matcher = Matcher::new(program, subject, start);
+    let Some(found) = next_match(stack, &mut matcher)? else { return Ok(None) };
+    let (bounds, least) = match results {
+        Results::Bounds => (push_bounds(stack, found.start, found.end)?, 0),
+        Results::Text => (0, 1),
+    };
+    let captures = push_captures(stack, &found, program.capture_count().max(least))?;
+    Ok(Some((bounds + captures, found.start..found.end)))
+}
+
+#[inline(never)]
+fn find_text(stack: Stack, subject: &[u8], text: &[u8], start: usize) -> LuaResult<usize> {
+    let offset = pattern::find_literal(&subject[start..], text);
+    stack.work_on_bytes(offset.unwrap_or(subject.len() - start) + text.len())?;
+    match offset {
+        Some(offset) => push_bounds(stack, start + offset, start + offset + text.len()),
+        None => stack.give(Value::NIL),
+    }
+}
+
+#[inline(always)]
+fn search_once(stack: Stack, results: Results) -> LuaResult<usize> {
     let (subject, text, start) = arguments(stack)?;
-    if stack.get(4).is_truthy() || pattern::is_literal(text.bytes()) {
-        let offset = pattern::find_literal(&subject[start..], text.bytes());
-        stack.work_on_bytes(offset.unwrap_or(subject.len() - start) + text.length)?;
-        return match offset {
-            Some(offset) => push_bounds(stack, start + offset, start + offset + text.length),
-            None => stack.give(Value::NIL),
-        };
+    if results == Results::Bounds && (stack.get(4).is_truthy() || pattern::is_literal(text.bytes())) {
+        return find_text(stack, subject, text.bytes(), start);
     }
     let program = stack.vm.pattern(text, Caret::Anchor)?;
-    let mut matcher = Matcher::new(&program, subject, start);
-    let Some(found) = next_match(stack, &mut matcher)? else { return stack.give(Value::NIL) };
-    Ok(push_bounds(stack, found.start, found.end)? + push_captures(stack, &found, program.capture_count())?)
+    search(stack, &program, subject, start, results)?
+        .map_or_else(|| stack.give(Value::NIL), |(count, _)| Ok(count))
+}
+
+pub(super) fn find(stack: Stack) -> LuaResult<usize> {
+    search_once(stack, Results::Bounds)
 }
 
 pub(super) fn first_match(stack: Stack) -> LuaResult<usize> {
-    let (subject, text, start) = arguments(stack)?;
-    let program = stack.vm.pattern(text, Caret::Anchor)?;
-    let mut matcher = Matcher::new(&program, subject, start);
-    let Some(found) = next_match(stack, &mut matcher)? else { return stack.give(Value::NIL) };
-    push_captures(stack, &found, program.capture_count().max(1))
+    search_once(stack, Results::Text)
 }
 
 pub(super) fn each_match(stack: Stack) -> LuaResult<usize> {
@@ -115,8 +171,12 @@ fn step(stack: Stack) -> LuaResult<usize> {
     };
     let program = stack.vm.pattern(text, Caret::Literal)?;
     let start = crate::number::truncate(offset.get().as_float()) as usize;
-    let mut matcher = Matcher::new(&program, subject.bytes(), start);
-    let Some(found) = next_match(stack, &mut matcher)? else { return Ok(0) };
-    offset.set(Value::count(found.end + usize::from(found.start == found.end)));
-    push_captures(stack, &found, program.capture_count().max(1))
+    if start > subject.length {
+        return Ok(0);
+    }
+    let Some((count, found)) = search(stack, &program, subject.bytes(), start, Results::Text)? else {
+        return Ok(0);
+    };
+    offset.set(Value::count(found.end + usize::from(found.is_empty())));
+    Ok(count)
 }
