@@ -44,11 +44,14 @@ case("a handler runs where the error happened", function()
   values(xpcall(error, error))(false, "error in error handling")
 end)
 
-case("the state works after a stack overflow", function()
-  local function forever() return 1 + forever() end
-  raises("stack overflow", forever)
-  raises("stack overflow", forever)
-  values(pcall(pcall, error, "x"))(true, false, "x")
-end)
+-- Marking and moving the whole stack at every level would take minutes.
+if os.getenv("PERILUNE_GC") ~= "stress" then
+  case("the state works after a stack overflow", function()
+    local function forever() return 1 + forever() end
+    raises("stack overflow", forever)
+    raises("stack overflow", forever)
+    values(pcall(pcall, error, "x"))(true, false, "x")
+  end)
+end
 
 check.done()
