@@ -36,8 +36,12 @@ pub struct Flow {
     /// These stay open until an instruction is emitted, so that a jump there can take them along.
     arriving: Jumps,
     falls_through: bool,
-    /// The end of a `LoadNil` that nothing jumps past.
+    /// The end of the latest `LoadNil`.
     after_nil: Position,
+    /// The latest target of backward jumps.
+    anchor: Position,
+    /// The latest place where the paths of an expression met.
+    value_end: Position,
     /// The end of the first instructions, which 5.1 has no need of. They take the line of the next
     /// one, so that line hooks do not see them.
     prologue_end: Position,
@@ -45,7 +49,15 @@ pub struct Flow {
 
 impl Flow {
     fn starting_at(start: Position) -> Self {
-        Self { start, arriving: Jumps::NONE, falls_through: true, after_nil: NOWHERE, prologue_end: start }
+        Self {
+            start,
+            arriving: Jumps::NONE,
+            falls_through: true,
+            after_nil: NOWHERE,
+            anchor: NOWHERE,
+            value_end: NOWHERE,
+            prologue_end: start,
+        }
     }
 }
 
@@ -155,7 +167,8 @@ impl Code {
     }
 
     pub fn load_nil(&mut self, first: Register, count: u16) -> Result<(), OutOfMemory> {
-        let (position, is_straight) = (self.position(), self.flow.arriving.is_empty());
+        let position = self.position();
+        let is_straight = self.flow.arriving.is_empty() && self.flow.anchor != position;
         if is_straight && self.flow.after_nil == position {
             let previous = self.at(position - 1);
             if previous.a + previous.b == first {
@@ -235,8 +248,21 @@ impl Code {
     pub fn anchor(&mut self) -> Position {
         self.land_arriving();
         self.flow.falls_through = true;
-        self.flow.after_nil = NOWHERE;
-        self.position()
+        self.flow.anchor = self.position();
+        self.flow.anchor
+    }
+
+    /// Makes the paths of an expression meet at the next instruction.
+    pub fn bind_value(&mut self, jumps: Jumps) {
+        self.bind(jumps);
+        self.flow.value_end = self.position();
+    }
+
+    /// Starts a `break` or `goto`. An expression's paths go through it, so that hooks see its line.
+    pub fn begin_jump_statement(&mut self) {
+        if self.flow.value_end == self.position() {
+            self.anchor();
+        }
     }
 
     /// Emits the first word of a forward jump.

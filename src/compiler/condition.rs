@@ -287,7 +287,7 @@ impl Compiler<'_> {
                 self.load(Operand::Constant(value), exits.destination)?;
             }
         }
-        self.code.bind(done);
+        self.code.bind_value(done);
         Ok(())
     }
 }

@@ -39,6 +39,7 @@ impl Compiler<'_> {
 
     #[inline(never)]
     pub fn break_loop(&mut self) -> Compiled {
+        self.code.begin_jump_statement();
         self.close_above(self.frame.locals_outside_loop)?;
         self.frame.breaks = self.code.jump(self.frame.breaks)?;
         Ok(())
@@ -135,6 +136,7 @@ impl Compiler<'_> {
 
     #[inline(never)]
     pub fn go_to(&mut self, label: Id<Label>) -> Compiled {
+        self.code.begin_jump_statement();
         self.close_above(self.tree[label].locals)?;
         match &mut self.labels[label.index()] {
             LabelState::Ahead(jumps) => *jumps = self.code.jump(*jumps)?,

@@ -48,6 +48,7 @@ fn jumps_to_the_end_of_a_loop_go_straight_back() {
         "while a do if b then c = 1 else c = 2 end end",
         "JumpIfFalse r0 -> 8; JumpIfFalse r1 -> 5; LoadConstant r2 1; Loop -> 0; LoadConstant r2 2; Loop -> 0",
     );
+    check("while true do a = a or b break end", "JumpIfTrue r0 -> 2; Move r0 r1; Jump -> 3");
     check("repeat until a", "JumpIfTrue r0 -> 2; Loop -> 0");
 }
 
