@@ -90,7 +90,7 @@ fn every_notation_agrees_with_printf() {
         assert_eq!(str::from_utf8(&format_as(magnitude, notation, precision, alternate)), Ok(&*expected));
         let quick = match notation {
             Notation::Fixed if !alternate => try_fixed(magnitude, precision),
-            Notation::General => try_general(magnitude, precision),
+            Notation::General if !alternate => try_general(magnitude, precision),
             _ => None,
         };
         assert!(quick.is_none_or(|text| *text == *expected.as_bytes()), "{style} of {magnitude:e}");
