@@ -2,13 +2,16 @@
 
 use super::interpreter::{self, Exit};
 use super::link::{Continuation, MARKER, Marker, Pc};
-use super::{Kept, LuaResult, Raised, Stack, Status, Vm};
+use super::{Kept, LuaResult, NATIVE_BUDGET, Raised, Stack, Status, Vm};
 use crate::bytecode::FRAME_HEADER;
 use crate::heap::{Gc, Signal, Slots, StackOffset, Thread, Value};
 use crate::native_stack::StackFloor;
 
 /// How deep calls from native code may nest, as in 5.1.
 pub(super) const DEPTH_LIMIT: u32 = 200;
+
+/// A longer way past the floor than this is taken for a change of stacks.
+const LARGEST_FRAME: usize = 64 * 1024;
 
 impl Vm {
     /// Counts one more level of native recursion. The caller takes it off again.
@@ -24,10 +27,29 @@ impl Vm {
         Ok(())
     }
 
+    /// Moves a floor that C callbacks have brought near. The default budget suits the runtime's own
+    /// frames, but a host's may be far larger, and it may have moved to another stack altogether.
+    #[cold]
+    pub(super) fn make_room_for_host(&self) {
+        if self.guard.get().is_null() || self.native_budget.get() != NATIVE_BUDGET {
+            return;
+        }
+        match StackFloor::of_os_thread() {
+            Some(floor) if !floor.is_reached() => self.floor.set(floor),
+            None if self.floor.get().lowered(LARGEST_FRAME).is_reached() => {
+                self.floor.set(StackFloor::below_here(NATIVE_BUDGET));
+            }
+            _ => {}
+        }
+    }
+
     /// A message handler gets a little more room, so that it can report an overflow.
     #[cold]
     fn check_depth_for_handler(&self) -> LuaResult<()> {
-        if self.handler_capacity.get().is_none() {
+        self.make_room_for_host();
+        if self.depth.get() < DEPTH_LIMIT && !self.floor.get().is_reached() {
+            Ok(())
+        } else if self.handler_capacity.get().is_none() {
             Err(self.fail(&[&"C stack overflow"]))
         } else if self.depth.get() >= DEPTH_LIMIT + 25 || self.floor.get().lowered(16 * 1024).is_reached() {
             Err(self.raise(Status::Handler, self.kept(Kept::HandlerMessage).get()))

@@ -222,9 +222,11 @@ impl Vm {
     #[inline]
     pub fn stack_floor(&self) -> StackFloor {
         if self.depth.get() == 0 {
-            StackFloor::below_here(self.native_budget.get())
-        } else {
-            self.floor.get()
+            return StackFloor::below_here(self.native_budget.get());
         }
+        if self.floor.get().raised(NATIVE_BUDGET / 2).is_reached() {
+            self.make_room_for_host();
+        }
+        self.floor.get()
     }
 }
