@@ -222,6 +222,12 @@ impl Slots {
         unsafe { std::slice::from_raw_parts(self.0.cast(), count) }
     }
 
+    #[inline(always)]
+    pub fn cell<'a>(self) -> &'a Cell<Value> {
+        // SAFETY: the type's contract; a cell has its content's layout.
+        unsafe { NonNull::new_unchecked(self.0.cast()).as_ref() }
+    }
+
     /// A store that keeps the loop around it a plain one: for the usual one to three values, a
     /// vector loop or `memmove` costs more.
     #[inline(always)]

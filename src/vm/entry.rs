@@ -133,6 +133,11 @@ impl Stack<'_> {
     fn call_in_place(self, arguments: usize, wanted: Option<usize>) -> LuaResult<()> {
         let marker = self.enter(self.frame_call(arguments, wanted.unwrap_or(0), Continuation::Host)?)?;
         let (results, top) = (marker.results(), self.thread.top.get());
+        if wanted == Some(1) && top > results {
+            marker.0.put(results.first());
+            self.thread.top.set(marker.0.up(1usize));
+            return Ok(());
+        }
         let count = wanted.unwrap_or(top.above(results));
         marker.0.copy_few(results, count.min(top.above(results)));
         top.down(MARKER).clear_few(marker.0.up(count));
@@ -155,7 +160,7 @@ impl Stack<'_> {
 
     /// [`Stack::call`], but an error leaves its value in place of the results. `handler` is the
     /// position of a message handler below the function.
-    #[inline]
+    #[inline(always)]
     pub fn protected_call(self, arguments: usize, wanted: Option<usize>, handler: Option<usize>) -> Status {
         let saved = self.saved_below(arguments + 1);
         match self.call_in_place(arguments, wanted) {

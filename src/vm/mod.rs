@@ -49,7 +49,7 @@ pub use operations::{Arithmetic, address_of};
 pub use stack::Stack;
 pub use text::{Buffer, Piece};
 
-use crate::heap::{CFunction, Gc, Heap, Table, Thread, Value};
+use crate::heap::{CFunction, Gc, Heap, Position, Table, Thread, Value};
 use crate::memory::{AllocateFunction, List, OutOfMemory};
 use crate::native_stack::StackFloor;
 
@@ -98,6 +98,8 @@ pub struct Vm {
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
     libraries: Cell<Option<List<libraries::Library>>>,
+    /// Where the last `next` ended, in whichever table. The following one usually starts there.
+    latest_position: Cell<Position>,
     names: text::NameCache,
     patterns: patterns::PatternCache,
     pub random: crate::number::Random,
@@ -129,6 +131,7 @@ impl Vm {
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
                 libraries: Cell::new(None),
+                latest_position: Cell::new(Position::START),
                 names: text::NameCache::new(),
                 patterns: Default::default(),
                 random: Default::default(),

@@ -1,7 +1,8 @@
 //! The changes to objects that the libraries and both APIs share.
 
 use super::{LuaResult, Vm};
-use crate::heap::{FROZEN, Gc, Table, Value};
+use crate::heap::table::array_index;
+use crate::heap::{FROZEN, Gc, Position, Table, Value};
 
 impl Vm {
     /// The entry after `key`, or the first one for nil.
@@ -13,7 +14,26 @@ impl Vm {
             let position = self.heap.position_after(table, key);
             table.entry_from(position.ok_or_else(|| self.fail(&[&"invalid key to 'next'"]))?)
         };
-        Ok(entry.map(|(_, key, value)| (key, value)))
+        Ok(entry.map(|entry| self.note_position(entry)))
+    }
+
+    /// The entry after `key`, if there is one and it can be found without hashing.
+    #[inline(always)]
+    pub fn quick_next(&self, table: Gc<Table>, key: Value) -> Option<(Value, Value)> {
+        let (index, latest) = (array_index(key), self.latest_position.get());
+        let position = if index < table.length.get() as usize {
+            Position(index as u32 + 1)
+        } else {
+            let slot = latest.0.checked_sub(Position::FIRST_SLOT + 1)?;
+            table.layout.get().holds(slot as usize, key).then_some(latest)?
+        };
+        table.entry_from(position).map(|entry| self.note_position(entry))
+    }
+
+    #[inline(always)]
+    fn note_position(&self, (position, key, value): (Position, Value, Value)) -> (Value, Value) {
+        self.latest_position.set(position);
+        (key, value)
     }
 
     /// Sets the metatable of a table or userdata, or that of another value's type.

@@ -54,7 +54,7 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub fn slot_from_base(self, index: u32) -> Option<&'a Cell<Value>> {
         let slot = self.thread.base.get().up(index as usize);
-        (slot < self.thread.top.get()).then(|| &slot.cells(1)[0])
+        (slot < self.thread.top.get()).then(|| slot.cell())
     }
 
     /// The slot at a small negative `offset`, where -1 is the top value.
@@ -62,7 +62,7 @@ impl<'a> Stack<'a> {
     pub fn slot_from_top(self, offset: i32) -> Option<&'a Cell<Value>> {
         debug_assert!(offset < 0 && offset > -(1 << 16));
         let slot = self.thread.top.get().up(offset as usize);
-        (slot >= self.thread.base.get()).then(|| &slot.cells(1)[0])
+        (slot >= self.thread.base.get()).then(|| slot.cell())
     }
 
     /// Nil if there is no such value.
@@ -133,7 +133,14 @@ impl<'a> Stack<'a> {
     /// Removes up to `count` values.
     #[inline(always)]
     pub fn pop(self, count: usize) {
-        self.thread.top.set(self.thread.top.get().down(count.min(self.count())));
+        let (base, top) = (self.thread.base.get(), self.thread.top.get());
+        if count <= top.above(base) {
+            self.thread.top.set(top.down(count));
+        } else {
+            // A branch, unlike a minimum, keeps `base` out of the chain of stores to `top`.
+            std::hint::cold_path();
+            self.thread.top.set(base);
+        }
     }
 
     /// Drops values or adds nils until there are `count`.

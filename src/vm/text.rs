@@ -156,17 +156,8 @@ impl Vm {
     #[inline(always)]
     pub unsafe fn cached_name(&self, name: *const c_char) -> Option<Gc<LuaString>> {
         let cached = self.names.entry(name).get()?;
-        let (known, mut index) = (cached.bytes().as_ptr(), 0);
-        // SAFETY: both strings end in a zero byte, and the loop stops at the first one.
-        unsafe {
-            while name.add(index).read() as u8 == known.add(index).read() {
-                if index == cached.length {
-                    return Some(cached);
-                }
-                index += 1;
-            }
-        }
-        None
+        // SAFETY: both strings end in a zero byte, and a cached one has none before that.
+        (unsafe { libc::strcmp(name, cached.bytes().as_ptr().cast()) } == 0).then_some(cached)
     }
 
     /// Interns a C string, and remembers it for [`Vm::cached_name`].

@@ -27,8 +27,8 @@ pub extern "C" fn lua_gettable(L: State, object: Index) {
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_getfield(L: State, object: Index, name: Text) {
     let stack = L.stack();
-    if let Some(table) = object.plain_table(stack)
-        && let Some(key) = name.cached(stack.vm)
+    if let Some(key) = name.cached(stack.vm)
+        && let Some(table) = object.plain_table(stack)
         && let Some(value) = quick_field(table, key)
     {
         return L.push(value);
@@ -70,7 +70,15 @@ pub extern "C" fn lua_settable(L: State, object: Index) {
 /// Pops a value, and does `object[name] = value`, with metamethods.
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_setfield(L: State, object: Index, name: Text) {
-    L.run(|stack| {
+    let stack = L.stack();
+    if let Some(key) = name.cached(stack.vm)
+        && let Some(table) = object.plain_table(stack)
+        && let Some(value) = Index::TOP.find(stack)
+        && table.quick_assign(key, value)
+    {
+        return stack.pop(1);
+    }
+    L.slowly(move |stack| {
         object
             .write(stack, name.intern(stack.vm)?.into(), stack.peek(0), KeySource::Written)
             .map(|()| stack.pop(1))
@@ -101,7 +109,16 @@ pub extern "C" fn lua_rawseti(L: State, table: Index, key: c_int) {
 /// Pops a key, and pushes the next key and its value. At the end it pushes nothing and returns 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_next(L: State, table: Index) -> c_int {
-    L.run(|stack| {
+    let stack = L.stack();
+    if let Some(table) = table.get(stack).as_table()
+        && let Some(slot) = Index::TOP.slot(stack)
+        && let Some((key, value)) = stack.vm.quick_next(table, slot.get())
+        && stack.try_push(value)
+    {
+        slot.set(key);
+        return 1;
+    }
+    L.slowly(move |stack| {
         let table = table.table(stack)?;
         stack.reserve(2)?;
         let entry = stack.vm.next(table, stack.peek(0))?;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{ATTENTION, Position, RAGGED, SKIPS, SPARE_INLINE, Table, array_index, normalized};
-use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Slots, Value};
+use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Metamethod, Slots, Value};
 use crate::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,21 @@ impl Gc<Table> {
             self.layout.set(layout);
         }
         fits
+    }
+
+    /// Does `table[key] = value` for a key that a program spells out, if that needs no other work
+    /// and no metamethod has a say.
+    #[inline(always)]
+    pub fn quick_assign(self, key: Gc<LuaString>, value: Value) -> bool {
+        let layout = self.layout.get();
+        if !self.lacks(Metamethod::NewIndex) {
+            return false;
+        }
+        if let Some(child) = layout.recent_child(key.into()) {
+            return !value.is_nil() && self.quick_add(child, value);
+        }
+        let slot = layout.find_string(key).filter(|_| self.takes_plainly(value));
+        slot.map(|slot| self.values.get().set(slot, value)).is_some()
     }
 
     /// Writes the item at `index`, which is at most the length, if that needs no other work.
