@@ -105,8 +105,8 @@ local CONVERSIONS = {
   { "di", "-+ 0", function() return pick({ whole({ "", "-" }), whole({ "", "-" }), "0", '"12"' }) end },
   { "oxX", "-#0", function() return one_in(8) and "0" or whole({ "" }) end },
   { "u", "-0", function() return whole({ "" }) end },
-  { "eEfgG", "-+ #0", number },
-  { "fg", "-+ #0", number },
+  { "eEf", "-+ #0", number },
+  { "ggG", "-+ 0", number }, -- glibc drops the zeros of "%#.5g" when 99999.5 rounds up
   { "s", "-", function() return one_in(4) and number() or quote(text_of("abc \200%", 0, pick({ 8, 120 }))) end },
   { "c", "-", function() return integer(1, 255) end, without_precision = true },
   { "q", "", function() return quote(text_of('ab"\\\n\r\0\1\200' .. "1", 0, 8)) end, without_precision = true },
