@@ -52,8 +52,6 @@ pub struct Memory {
     pub held: Cell<usize>,
     /// Growth past this many bytes is refused without asking the host.
     pub limit: Cell<usize>,
-    /// Set when `limit`, and not the host, refused a request.
-    pub hit_limit: Cell<bool>,
     /// Set while the host's function runs. It may call `lua_gc`, which must not collect then.
     pub in_host: Cell<bool>,
 }
@@ -65,7 +63,6 @@ impl Memory {
             data: Cell::new(data),
             held: Cell::new(0),
             limit: Cell::new(isize::MAX as usize),
-            hit_limit: Cell::new(false),
             in_host: Cell::new(false),
         }
     }
@@ -76,7 +73,6 @@ impl Memory {
     /// `block` is null with `old_size` 0, or a live block of `old_size` bytes from this `Memory`.
     pub unsafe fn resize(&self, block: *mut u8, old_size: usize, new_size: usize) -> *mut u8 {
         if new_size > old_size && new_size - old_size > self.limit.get().saturating_sub(self.held.get()) {
-            self.hit_limit.set(self.limit.get() < isize::MAX as usize);
             return ptr::null_mut();
         }
         self.in_host.set(true);

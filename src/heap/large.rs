@@ -62,6 +62,7 @@ impl Heap {
     }
 
     pub(super) fn allocate_large(&self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+        self.admit(size)?;
         let mut all = self.large.all.borrow_mut();
         all.reserve(1)?;
         let bytes = size.checked_add(size_of::<Prefix>()).ok_or(OutOfMemory)?;
@@ -156,6 +157,9 @@ impl Heap {
             moved.copy_from(slots, used);
             self.discard(block, old_size);
             return Ok(moved);
+        }
+        if size > old_size {
+            self.admit(size - old_size)?;
         }
         let (prefix, extra) = (prefix_of(block), size_of::<Prefix>());
         let index = prefix.index.get();

@@ -22,6 +22,7 @@ pub enum Kind {
     Thread,
     Prototype,
     Layout,
+    Request,
 }
 
 /// Set once the collector has scanned the object, so a store into it needs a barrier.

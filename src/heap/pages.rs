@@ -179,6 +179,7 @@ impl Heap {
         if self.unpaged.get() {
             return self.allocate_large(class.size());
         }
+        self.admit(class.size())?;
         let pages = &self.pages[class.index()];
         // The bound keeps a run of full pages from becoming a long pause.
         for _ in 0..16 {

@@ -31,6 +31,8 @@ pub enum ThreadState {
     HostResumed,
     /// Ended by an error, with its frames left for a traceback.
     Failed,
+    /// Suspended by the end of a time slice. Only the host can resume it.
+    Preempted,
 }
 
 /// A thread's hook. Hosts set it from signal handlers and other OS threads.
@@ -42,7 +44,7 @@ pub struct Hook {
     pub remaining: AtomicI32,
 }
 
-/// The header's `word` is the stack's capacity.
+/// The header's `word` is the stack's capacity, and its `byte` the last epoch that counted the thread.
 #[repr(C)]
 pub struct Thread {
     pub header: Header,
@@ -69,6 +71,8 @@ pub struct Thread {
     pub state: Cell<ThreadState>,
     /// The C API's status code for the error that ended a failed thread.
     pub failure: Cell<u8>,
+    /// Bits that an interrupt reads and writes, from any OS thread.
+    pub control: AtomicU8,
     /// Calls from native code that are in progress on this thread. Any of them blocks a yield.
     pub entries: Cell<u16>,
     /// Room that the host was promised, which shrinking must keep.
@@ -154,9 +158,11 @@ impl Heap {
             hook_mask: AtomicU8::new(0),
             state: ThreadState::Idle.into(),
             failure: 0.into(),
+            control: AtomicU8::new(0),
             entries: 0.into(),
             reserved: 0.into(),
         };
+        self.pace.threads.update(|threads| threads + 1);
         // SAFETY: the cell is fresh.
         Ok(unsafe { Gc::create(cell, thread) })
     }

@@ -4,7 +4,9 @@
 //! payload. The only NaNs that count as numbers have an empty payload, so no arithmetic on numbers
 //! can produce a tag.
 
-use super::{Closure, Gc, Header, Kind, Layout, LuaString, Native, Prototype, Table, Thread, Userdata};
+use super::{
+    Closure, Gc, Header, Kind, Layout, LuaString, Native, Prototype, Request, Table, Thread, Userdata,
+};
 use crate::bytecode::Instruction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -268,6 +270,7 @@ objects! {
     Thread, as_thread, Other, other(Kind::Thread);
     Prototype, as_prototype, Other, other(Kind::Prototype);
     Layout, as_layout, Other, other(Kind::Layout);
+    Request, as_request, Other, other(Kind::Request);
 }
 
 impl From<bool> for Value {

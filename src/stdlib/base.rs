@@ -86,7 +86,7 @@ fn print(stack: Stack) -> LuaResult<usize> {
         unsafe { libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), super::standard_stream(1)) }
     };
     let (count, name) = (stack.count(), stack.vm.intern(b"tostring")?);
-    let convert = stack.index(stack.thread.globals.get().into(), name.into())?;
+    let convert = stack.global(name)?;
     stack.push(convert)?;
     for position in 1..=count {
         let text = stack.vm.to_string(stack.call_one(convert, [stack.get(position)])?)?;

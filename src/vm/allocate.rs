@@ -39,7 +39,11 @@ impl Vm {
 
     #[cold]
     fn collect_while_allocating(&self, first: Value, second: Value, third: Value, refused: bool) {
-        self.pinning([first, second, third], || {
+        // A budget counts garbage too, so collecting would not help.
+        if refused && self.heap.pace.hit_ceiling.get() {
+            return;
+        }
+        let collect = || {
             if refused {
                 self.spare_buffer.take();
                 self.patterns.clear();
@@ -47,7 +51,8 @@ impl Vm {
             } else {
                 self.heap.collect_for_stress(Safety::Allocating, &|| self.forget_unmarked());
             }
-        });
+        };
+        self.pinning([first, second, third], || self.pausing(collect));
         self.ask_to_finalize();
     }
 
@@ -83,12 +88,13 @@ impl Vm {
         })
     }
 
-    /// A thread with the globals and the hook of `parent`, which must be reachable.
+    /// A thread with the globals, the hook and the request of `parent`, which must be reachable.
     #[inline]
     pub fn new_thread(&self, parent: Gc<Thread>) -> LuaResult<Gc<Thread>> {
         let owner = NonNull::from(self).as_ptr().cast();
         let thread = self.allocating(|heap| heap.new_thread(owner, parent.globals.get()))?;
         super::hooks::inherit(parent, thread);
+        Self::inherit_request(parent, thread);
         Ok(thread)
     }
 

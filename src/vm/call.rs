@@ -167,12 +167,14 @@ impl Stack<'_> {
         // SAFETY: the host gave this as a `lua_CFunction`.
         let result =
             unsafe { self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])? };
+        self.vm.after_host_function();
         Ok(usize::try_from(result as i32).map_or(YIELD, |count| count.min(self.count())))
     }
 
     /// Returns the top `count` values from the innermost frame, which is native, or yields.
     pub(super) fn finish_native(self, count: usize) -> LuaResult<Pc> {
         if count == YIELD {
+            self.vm.heed_stop()?;
             return self.yield_frame();
         }
         if self.vm.heap.signals.any() {

@@ -1,6 +1,6 @@
 //! Runs the collector's steps at safe points, and the finalizers that it queues.
 
-use super::{LuaResult, Vm};
+use super::{LuaResult, Stack, Vm};
 use crate::heap::{Metamethod, Safety, Signal, Value};
 
 /// Finalizers that one step runs. While more are waiting, the next step follows at once.
@@ -33,12 +33,12 @@ impl Vm {
         }
         if self.stress {
             if !heap.pace.stopped.get() {
-                heap.collect_for_stress(Safety::SafePoint, &|| self.forget_unmarked());
+                self.pausing(|| heap.collect_for_stress(Safety::SafePoint, &|| self.forget_unmarked()));
             }
             // A stack that cannot move only makes the test weaker.
             let _ = heap.resize_stack(self.running(), self.running().capacity());
         } else if heap.wants_step() {
-            heap.collect_step(&|| self.forget_unmarked());
+            self.pausing(|| heap.collect_step(&|| self.forget_unmarked()));
         }
         let result = if self.finalizing.get() { Ok(()) } else { self.run_finalizers(FINALIZERS_PER_STEP) };
         self.ask_to_finalize();
@@ -53,7 +53,7 @@ impl Vm {
         self.spare_buffer.take();
         self.patterns.clear();
         self.heap.pace.stopped.set(false);
-        self.heap.collect_all(Safety::SafePoint, &|| self.forget_unmarked());
+        self.pausing(|| self.heap.collect_all(Safety::SafePoint, &|| self.forget_unmarked()));
         self.run_finalizers(usize::MAX)
     }
 
@@ -64,7 +64,8 @@ impl Vm {
         }
         self.heap.pace.stopped.set(false);
         let bytes = kilobytes.saturating_add(1).saturating_mul(2048);
-        let ended = self.heap.collect_some(bytes, Safety::SafePoint, &|| self.forget_unmarked());
+        let ended =
+            self.pausing(|| self.heap.collect_some(bytes, Safety::SafePoint, &|| self.forget_unmarked()));
         self.run_finalizers(usize::MAX).map(|()| ended)
     }
 
@@ -73,26 +74,15 @@ impl Vm {
             return Ok(());
         }
         let was_finalizing = self.finalizing.replace(true);
-        let waiting = (0..limit).take_while(|_| self.heap.has_userdata_to_finalize());
-        let result = waiting.into_iter().try_for_each(|_| self.run_one_finalizer());
+        let mut waiting = (0..limit).take_while(|_| self.heap.has_userdata_to_finalize());
+        let result = if self.run_isolated_finalizers(limit) {
+            Ok(())
+        } else {
+            waiting.try_for_each(|_| self.stack(self.running()).run_one_finalizer())
+        };
         self.finalizing.set(was_finalizing);
         self.ask_to_finalize();
         result
-    }
-
-    fn run_one_finalizer(&self) -> LuaResult<()> {
-        let stack = self.stack(self.running());
-        // The userdata leaves the queue only once there is room to keep it.
-        stack.reserve(1)?;
-        let Some(userdata) = self.heap.next_to_finalize() else { return Ok(()) };
-        stack.push(userdata)?;
-        let finalizer = self.heap.metamethod_in(userdata.metatable.get(), Metamethod::Gc);
-        let result =
-            if finalizer.is_nil() { Ok(Value::NIL) } else { stack.call_one(finalizer, [userdata.into()]) };
-        userdata.run_destructor();
-        result?;
-        stack.pop(1);
-        Ok(())
     }
 
     /// Finalizes every userdata, newest first, ignoring errors. Those that this makes get no `__gc`.
@@ -103,14 +93,33 @@ impl Vm {
         self.finalizing.set(true);
         heap.pace.stopped.set(true);
         heap.queue_dead_userdata(true);
-        for _ in 0..heap.count_userdata_to_finalize() {
-            if stack.protect(|| self.run_one_finalizer()).is_err() {
-                stack.pop(1);
+        if !self.run_isolated_finalizers(usize::MAX) {
+            for _ in 0..heap.count_userdata_to_finalize() {
+                if stack.protect(|| stack.run_one_finalizer()).is_err() {
+                    stack.pop(1);
+                }
             }
         }
         heap.queue_dead_userdata(true);
         while let Some(userdata) = heap.next_to_finalize() {
             userdata.run_destructor();
         }
+    }
+}
+
+impl Stack<'_> {
+    pub(super) fn run_one_finalizer(self) -> LuaResult<()> {
+        let heap = &self.vm.heap;
+        // The userdata leaves the queue only once there is room to keep it.
+        self.reserve(1)?;
+        let Some(userdata) = heap.next_to_finalize() else { return Ok(()) };
+        self.push(userdata)?;
+        let finalizer = heap.metamethod_in(userdata.metatable.get(), Metamethod::Gc);
+        let result =
+            if finalizer.is_nil() { Ok(Value::NIL) } else { self.call_one(finalizer, [userdata.into()]) };
+        userdata.run_destructor();
+        result?;
+        self.pop(1);
+        Ok(())
     }
 }

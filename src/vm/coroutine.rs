@@ -26,6 +26,7 @@ impl Vm {
         match thread.state.get() {
             _ if thread == self.running() && thread.is_active() => CoroutineStatus::Running,
             _ if thread.is_active() => CoroutineStatus::Normal,
+            ThreadState::Preempted => CoroutineStatus::Normal,
             ThreadState::Yielded => CoroutineStatus::Suspended,
             ThreadState::Idle if self.stack(thread).count() > 0 => CoroutineStatus::Suspended,
             _ => CoroutineStatus::Dead,
@@ -35,6 +36,9 @@ impl Vm {
     /// Makes `thread` run on behalf of the running thread.
     #[inline(always)]
     pub(super) fn attach(&self, thread: Gc<Thread>, state: ThreadState) {
+        if !thread.request.get().is_nil() || !self.running().request.get().is_nil() {
+            self.before_resume(thread, state);
+        }
         thread.resumer.set(Some(self.running()));
         thread.state.set(state);
         self.resume_depth.set(self.resume_depth.get() + 1);
@@ -45,6 +49,9 @@ impl Vm {
     #[inline(always)]
     pub(super) fn detach(&self, thread: Gc<Thread>, state: ThreadState) -> Gc<Thread> {
         let resumer = thread.resumer.take().unwrap_or(self.main_thread());
+        if !thread.request.get().is_nil() || !resumer.request.get().is_nil() {
+            self.after_resume(thread, resumer);
+        }
         thread.state.set(state);
         self.resume_depth.set(self.resume_depth.get() - 1);
         self.switch_to(resumer);
@@ -114,6 +121,7 @@ impl Stack<'_> {
         let was_yielded = self.thread.state.get() == ThreadState::Yielded;
         self.vm.heap.touch(self.thread);
         self.vm.attach(self.thread, state);
+        self.vm.heed_stop()?;
         if was_yielded {
             self.finish_call(count)
         } else {
@@ -133,10 +141,16 @@ impl Stack<'_> {
     /// Suspends the thread before the instruction that its innermost frame is at, which will then find
     /// the top `count` slots above its base.
     pub(super) fn suspend(self, count: usize) -> LuaResult<Pc> {
+        self.push_hidden_frame(count)?;
+        self.yield_frame()
+    }
+
+    /// Adds an empty frame, whose return retries the instruction as [`Stack::suspend`] says.
+    pub(super) fn push_hidden_frame(self, count: usize) -> LuaResult<()> {
         let base = self.push_call(Value::NIL, [], Continuation::Retry)?;
         Marker(base.down(MARKER + crate::bytecode::FRAME_HEADER)).set_count(count);
         self.thread.base.set(base);
-        self.yield_frame()
+        Ok(())
     }
 
     /// Ends the thread, whose function has returned to `marker`.
@@ -185,6 +199,9 @@ impl Stack<'_> {
     pub(super) fn fail_coroutine(self) -> LuaResult<Pc> {
         let state = self.thread.state.get();
         let resumer = self.vm.stack(self.mark_failed());
+        if self.vm.stopping().is_some() {
+            return Err(Raised::already());
+        }
         resumer.report_failure(self.vm.heap.roots.error.replace(Value::NIL), state)
     }
 
@@ -221,6 +238,7 @@ impl Stack<'_> {
         let is_ready = match thread.state.get() {
             ThreadState::Yielded => count <= self.count(),
             ThreadState::Idle => count < self.count(),
+            ThreadState::Preempted => true,
             _ => false,
         };
         if !is_ready || thread.is_active() {
@@ -229,13 +247,19 @@ impl Stack<'_> {
         if vm.resume_depth.get() >= DEPTH_LIMIT || vm.descend().is_err() {
             return self.refuse("C stack overflow");
         }
-        let result = vm.run(self.wake(count, ThreadState::HostResumed).into(), thread, StackOffset(0));
+        let start = match thread.state.get() {
+            ThreadState::Preempted => self.continue_preempted(),
+            _ => self.wake(count, ThreadState::HostResumed),
+        };
+        let result = vm.run(start.into(), thread, StackOffset(0));
         vm.depth.set(vm.depth.get() - 1);
         match result {
             Ok(()) if thread.state.get() == ThreadState::Yielded => Status::Yield,
+            Ok(()) if thread.state.get() == ThreadState::Preempted => Status::Preempted,
             Ok(()) => Status::Ok,
             Err(_) => {
                 self.mark_failed();
+                vm.after_catch();
                 vm.heap.roots.error.set(Value::NIL);
                 vm.status.get()
             }

@@ -87,6 +87,20 @@ impl Stack<'_> {
     /// Runs the call at `base`, which is above a marker. Its results end up after that marker.
     #[inline(always)]
     fn enter(self, base: Slots) -> LuaResult<Marker> {
+        if self.thread.request.get() == self.vm.running().request.get() {
+            self.run_call(base)
+        } else {
+            self.enter_across(base)
+        }
+    }
+
+    #[cold]
+    fn enter_across(self, base: Slots) -> LuaResult<Marker> {
+        self.vm.crossing(self.thread, || self.vm.heed_stop().and_then(|()| self.run_call(base)))
+    }
+
+    #[inline(always)]
+    fn run_call(self, base: Slots) -> LuaResult<Marker> {
         let Self { vm, thread } = self;
         let (marker, previous) = (thread.offset_of(base.down(MARKER + FRAME_HEADER)), vm.running());
         vm.descend()?;
@@ -191,6 +205,7 @@ impl Stack<'_> {
         self.unwind(saved);
         self.vm.heap.touch(self.thread);
         self.push_spare(self.vm.heap.roots.error.replace(Value::NIL));
+        self.vm.after_catch();
         self.vm.status.get()
     }
 

@@ -24,6 +24,11 @@ pub enum Status {
     Handler,
     /// A chunk's file could not be opened or read.
     File,
+    /// A request's time slice has run out. It is suspended, as after a yield.
+    Preempted = 16,
+    TimeBudget,
+    AllocationBudget,
+    Interrupted,
 }
 
 impl Raised {
@@ -56,6 +61,9 @@ impl Vm {
 
     #[cold]
     pub fn out_of_memory(&self) -> Raised {
+        if self.heap.pace.hit_ceiling.take() {
+            return self.exceed_allocation();
+        }
         self.raise(Status::Memory, self.kept(Kept::MemoryMessage).get())
     }
 

@@ -20,6 +20,7 @@ mod debug;
 mod entry;
 mod error;
 mod frames;
+mod freeze;
 mod guard;
 mod hooks;
 mod interpreter;
@@ -30,6 +31,7 @@ mod objects;
 mod operations;
 mod patterns;
 mod poll;
+mod request;
 mod stack;
 mod text;
 
@@ -46,6 +48,7 @@ pub use frames::Frame;
 pub use guard::from_c;
 pub use hooks::{DebugRecord, HookEvent, HookFunction};
 pub use operations::{Arithmetic, address_of};
+pub use request::Statistics;
 pub use stack::Stack;
 pub use text::{Buffer, Piece};
 
@@ -68,6 +71,14 @@ pub enum Kept {
     Pinned,
     PinnedSecond,
     PinnedThird,
+    /// The request whose budgets apply.
+    Charged,
+    FinalizerAccount,
+    FinalizerHandler,
+    /// What the modules that are loading have set aside.
+    Loading,
+    /// The weak set of tables that freezing skips.
+    Exempt,
 }
 
 /// Native stack that nested calls may use by default. It suits a host thread of 256 KB.
@@ -100,6 +111,7 @@ pub struct Vm {
     libraries: Cell<Option<List<libraries::Library>>>,
     /// Where the last `next` ended, in whichever table. The following one usually starts there.
     latest_position: Cell<Position>,
+    pub requests: request::Requests,
     names: text::NameCache,
     patterns: patterns::PatternCache,
     pub random: crate::number::Random,
@@ -132,6 +144,7 @@ impl Vm {
                 spare_buffer: Cell::new(None),
                 libraries: Cell::new(None),
                 latest_position: Cell::new(Position::START),
+                requests: request::Requests::default(),
                 names: text::NameCache::new(),
                 patterns: Default::default(),
                 random: Default::default(),

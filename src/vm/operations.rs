@@ -5,6 +5,7 @@
 
 use super::{LuaResult, Stack, Vm};
 use crate::bytecode::Opcode;
+use crate::heap::table::WATCHED;
 use crate::heap::{Gc, KeySource, Metamethod, StoreError, Table, Value};
 use crate::number;
 
@@ -120,9 +121,17 @@ impl Vm {
                 Some(_) if key.is_nil() => return Err(self.store_failed(StoreError::NilKey, key)),
                 Some(_) if !key.raw_equals(key) => return Err(self.store_failed(StoreError::NanKey, key)),
                 None if handler.is_nil() => return Err(self.wrong_type("index", object, register)),
-                _ if handler.is_function() => return Ok(Plan::Call { handler, first: object }),
-                _ => (object, register) = (handler, None),
+                _ => {}
             }
+            if let (Some(table), Some(name)) = (object.as_table(), key.as_string())
+                && table.header.has(WATCHED)
+            {
+                self.running().drop_private(table, name);
+            }
+            if handler.is_function() {
+                return Ok(Plan::Call { handler, first: object });
+            }
+            (object, register) = (handler, None);
         }
         Err(self.fail(&[&"loop in settable"]))
     }

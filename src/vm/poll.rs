@@ -12,7 +12,8 @@ impl Stack<'_> {
     #[inline(never)]
     pub(super) fn poll(self) -> LuaResult<()> {
         self.notice_signals()?;
-        self.vm.checkpoint()
+        self.vm.checkpoint()?;
+        self.vm.poll_requests()
     }
 
     fn notice_signals(self) -> LuaResult<()> {
@@ -35,7 +36,7 @@ impl Stack<'_> {
             super::interpreter::fuse(prototype);
         }
         self.poll()?;
-        Ok(pc)
+        self.end_slice_if_due(pc)
     }
 
     /// Reports about `ticks` loop iterations of work in a long library loop, so that hooks and
@@ -55,6 +56,7 @@ impl Stack<'_> {
     fn poll_in_library(self) -> LuaResult<()> {
         let overdrawn = self.vm.heap.signals.ticks.get().saturating_neg();
         self.notice_signals()?;
+        self.vm.poll_requests()?;
         self.hook_count(TICKS.saturating_add(overdrawn))
     }
 }

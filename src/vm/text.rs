@@ -73,7 +73,10 @@ impl Buffer<'_> {
         if additional > STRING_LIMIT.saturating_sub(self.bytes.len()) {
             return Err(self.vm.out_of_memory());
         }
-        self.vm.allocating(|_| self.bytes.reserve(additional.max(128)))
+        self.vm.allocating(|heap| {
+            heap.admit(self.bytes.len() + additional)?;
+            self.bytes.reserve(additional.max(128))
+        })
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use super::GRAY_RESERVE;
-use super::mark::{Marker, UNCLAIMED, WEAK, WEAK_VALUES};
+use super::mark::{Marker, UNCLAIMED, WEAK};
 use crate::heap::userdata::FINALIZED;
 use crate::heap::{Gc, Kind, Table, Upvalue, Value};
 
@@ -70,7 +70,7 @@ impl Marker<'_> {
     }
 
     fn clear_weak_entries(&mut self, table: Gc<Table>) {
-        let (heap, weak_values) = (self.heap, table.header.has(WEAK_VALUES));
+        let (heap, weak_values) = (self.heap, self.weakness(table).1);
         table.header.lower(WEAK);
         let is_dead = |value: Value| value.as_object().is_some_and(|object| !heap.is_marked(object));
         let is_gone = |value: &Cell<Value>| {

@@ -6,13 +6,12 @@ use super::{Safety, Work};
 use crate::heap::large::block_of;
 use crate::heap::table::LARGE;
 use crate::heap::{
-    BLACK, Closure, Gc, Header, Heap, Kind, Layout, Metamethod, Native, Prototype, Slots, Table, Thread,
-    Upvalue, Userdata, Value,
+    BLACK, Closure, Gc, Header, Heap, Kind, Layout, Metamethod, Native, Prototype, Request, Slots, Table,
+    Thread, Upvalue, Userdata, Value,
 };
 
 /// The table is on the weak list.
 pub(super) const WEAK: u8 = 32;
-pub(super) const WEAK_VALUES: u8 = 64;
 /// The table is on the partial list, and has not been scanned to its end.
 const SCANNING: u8 = 128;
 /// The upvalue is open and marked, but its thread has not been scanned since.
@@ -62,6 +61,7 @@ impl Marker<'_> {
 
     /// Drops what was gray in the epoch that just ended.
     pub fn forget_work(&mut self) {
+        self.heap.pace.marked_threads.set(0);
         self.work.gray.clear();
         self.work.overflowed = false;
         while let Some(thread) = self.work.active {
@@ -152,6 +152,7 @@ impl Marker<'_> {
                 Kind::Thread => self.thread(object.cast()),
                 Kind::Prototype => self.prototype(object.cast()),
                 Kind::Layout => self.shared_layout(object.cast()),
+                Kind::Request => self.request(object.cast()),
                 Kind::Free | Kind::Block | Kind::String => unreachable!("a gray object was freed"),
             }
         }
@@ -218,17 +219,19 @@ impl Marker<'_> {
         }
     }
 
+    /// Whether the table's keys are weak, and whether its values are.
+    pub fn weakness(&self, table: Gc<Table>) -> (bool, bool) {
+        let mode = self.heap.metamethod_in(table.metatable.get(), Metamethod::Mode).as_string();
+        mode.map_or((false, false), |mode| (mode.bytes().contains(&b'k'), mode.bytes().contains(&b'v')))
+    }
+
     /// Scans the strong half of a weak table. Returns false to have it scanned as a strong one.
     fn weak_table(&mut self, table: Gc<Table>) -> bool {
-        let Some(mode) = self.heap.metamethod_in(table.metatable.get(), Metamethod::Mode).as_string() else {
-            return false;
-        };
-        let (weak_keys, weak_values) = (mode.bytes().contains(&b'k'), mode.bytes().contains(&b'v'));
+        let (weak_keys, weak_values) = self.weakness(table);
         if !(weak_keys || weak_values) || !table.header.has(WEAK) && self.work.weak.push(table).is_err() {
             return false;
         }
-        table.header.lower(WEAK_VALUES);
-        table.header.raise(WEAK | if weak_values { WEAK_VALUES } else { 0 });
+        table.header.raise(WEAK);
         let (layout, values) = (table.layout.get(), table.values.get());
         let size = (table.items().len() + 2 * layout.count()) * size_of::<Value>();
         self.heap.pace.note_rescan(size);
@@ -283,6 +286,13 @@ impl Marker<'_> {
         self.object(userdata.environment.get());
     }
 
+    fn request(&mut self, request: Gc<Request>) {
+        self.object(request.shared);
+        self.optional(request.private.get());
+        self.optional(request.owner.get());
+        self.optional(request.outer.get());
+    }
+
     fn prototype(&mut self, prototype: Gc<Prototype>) {
         self.object(prototype.origin.chunk_name);
         self.object(prototype.origin.source);
@@ -294,6 +304,9 @@ impl Marker<'_> {
 
     fn thread(&mut self, thread: Gc<Thread>) {
         let budget = self.budget;
+        if thread.header.byte.replace(self.epoch) != self.epoch {
+            self.heap.pace.marked_threads.update(|threads| threads + 1);
+        }
         if self.safety == Safety::SafePoint && self.heap.collector.major.get() && thread.capacity() >= 512 {
             self.heap.shrink_stack(thread);
         }

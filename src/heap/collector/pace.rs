@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::Phase;
 use crate::heap::{Heap, Signal};
+use crate::memory::OutOfMemory;
 
 /// Bytes allocated between the steps of a collection.
 const STEP: usize = 32 * 1024;
@@ -51,6 +52,13 @@ pub struct Pace {
     /// Counts of finished collections, and of entries removed from weak tables.
     pub collections: Cell<usize>,
     pub cleared_entries: Cell<usize>,
+    /// Threads that no collection has found dead, and those of them that are marked.
+    pub threads: Cell<usize>,
+    pub(super) marked_threads: Cell<usize>,
+    /// New objects that would take [`Heap::bytes_allocated`] past this are refused.
+    pub ceiling: Cell<usize>,
+    /// Set when `ceiling` refused an allocation.
+    pub hit_ceiling: Cell<bool>,
 }
 
 impl Pace {
@@ -71,6 +79,10 @@ impl Pace {
             stopped: Cell::new(false),
             collections: zero(),
             cleared_entries: zero(),
+            threads: zero(),
+            marked_threads: zero(),
+            ceiling: Cell::new(usize::MAX),
+            hit_ceiling: Cell::new(false),
         }
     }
 
@@ -152,6 +164,27 @@ impl Heap {
         self.pace.in_use.get().saturating_sub(self.bytes_on_free_lists())
     }
 
+    /// Bytes ever allocated, without the cells that were only made ready.
+    pub fn bytes_allocated(&self) -> usize {
+        self.pace.allocated.get().saturating_sub(self.bytes_on_free_lists())
+    }
+
+    #[inline]
+    pub fn is_within_ceiling(&self, bytes: usize) -> bool {
+        let fits = |allocated: usize| allocated.saturating_add(bytes) <= self.pace.ceiling.get();
+        fits(self.pace.allocated.get()) || fits(self.bytes_allocated())
+    }
+
+    /// Refuses `bytes` more if they would pass the ceiling.
+    #[inline]
+    pub fn admit(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        if self.is_within_ceiling(bytes) {
+            return Ok(());
+        }
+        self.pace.hit_ceiling.set(true);
+        Err(OutOfMemory)
+    }
+
     /// Advances the current phase. Returns what is left of `budget`, or zero after marking.
     fn work(&self, budget: isize, safety: Safety, observer: Observer) -> isize {
         let pace = &self.pace;
@@ -171,6 +204,7 @@ impl Heap {
             observer();
             self.start_sweeping();
             pace.collections.set(pace.collections.get() + 1);
+            pace.threads.set(pace.marked_threads.get());
             pace.marked_at.set(pace.allocated.get());
             pace.overtime.set(0);
             if self.collector.major.get() {

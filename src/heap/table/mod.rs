@@ -20,8 +20,10 @@ use crate::memory::OutOfMemory;
 
 /// The header's `word` is a [`Position`] before which every entry is nil.
 pub const SKIPS: u8 = 4;
+/// The running thread has private globals over this table, and a store here drops the one it names.
+pub const WATCHED: u8 = 64;
 /// With any of these flags a store must take the slow path.
-pub const ATTENTION: u8 = BLACK | FROZEN | SKIPS;
+pub const ATTENTION: u8 = BLACK | FROZEN | SKIPS | WATCHED;
 /// The barrier marks the stored value, and does not scan the table again.
 pub(super) const LARGE: u8 = 8;
 /// The array part may have holes that no removal made, so `#` searches as 5.1 does.
@@ -84,7 +86,7 @@ impl Gc<Table> {
     /// Whether `value` may be written over an entry with no barrier or other check.
     #[inline(always)]
     pub fn takes_plainly(self, value: Value) -> bool {
-        !self.header.has(ATTENTION) || !self.header.has(FROZEN | SKIPS) && !value.is_object()
+        !self.header.has(ATTENTION) || !self.header.has(FROZEN | SKIPS | WATCHED) && !value.is_object()
     }
 }
 

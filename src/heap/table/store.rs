@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::{ATTENTION, Position, RAGGED, SKIPS, SPARE_INLINE, Table, array_index, normalized};
 use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Metamethod, Slots, Value};
+use super::{ATTENTION, Position, RAGGED, SKIPS, SPARE_INLINE, Table, WATCHED, array_index, normalized};
 use crate::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +108,12 @@ impl Heap {
             Some(slot) => self.set_slot(table, slot, value),
             None if value.is_nil() => {}
             None => self.add_string_key(table, key, value, source)?,
+        }
+        if table.header.has(WATCHED)
+            && let Some(thread) = self.roots.running.get()
+        {
+            std::hint::cold_path();
+            thread.drop_private(table, key);
         }
         Ok(())
     }

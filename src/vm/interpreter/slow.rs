@@ -92,11 +92,21 @@ pub fn assign(stack: Stack, pc: Pc) -> LuaResult<Pc> {
 }
 
 pub fn get_global(stack: Stack, pc: Pc) -> LuaResult<Pc> {
-    stack.read(pc, closure_of(stack.thread.base.get()).environment.get().into(), pc.word(1), None)
+    let environment = closure_of(stack.thread.base.get()).environment.get();
+    match pc.word(1).as_string().and_then(|name| stack.private_global(environment, name)) {
+        Some(value) => stack.produce(pc, value),
+        None => stack.read(pc, environment.into(), pc.word(1), None),
+    }
 }
 
 pub fn set_global(stack: Stack, pc: Pc) -> LuaResult<Pc> {
-    stack.write(pc, closure_of(stack.thread.base.get()).environment.get().into(), pc.word(1), None)
+    let environment = closure_of(stack.thread.base.get()).environment.get();
+    match pc.word(1).as_string() {
+        Some(name) if stack.set_private_global(environment, name, stack.value_in(pc.a))? => {
+            Ok(pc.following())
+        }
+        _ => stack.write(pc, environment.into(), pc.word(1), None),
+    }
 }
 
 pub fn set_upvalue(stack: Stack, pc: Pc) -> LuaResult<Pc> {

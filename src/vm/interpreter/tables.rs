@@ -6,7 +6,7 @@
 use super::machine::{Exit, Machine, Next, handler};
 use super::slow;
 use crate::bytecode::{MULTIPLE, RECORD_KEYS_LIMIT};
-use crate::heap::table::{INLINE_LIMIT, SPARE_INLINE, array_index};
+use crate::heap::table::{INLINE_LIMIT, SPARE_INLINE, WATCHED, array_index};
 use crate::heap::{FROZEN, Gc, KeySource, LuaString, Metamethod, SHADOWED, Table, Type, Value};
 
 #[inline(always)]
@@ -93,8 +93,40 @@ pub fn method(machine: Machine<impl Next>) -> Exit {
 #[inline(always)]
 pub fn get_global(machine: Machine<impl Next>) -> Exit {
     if name(machine).header.has(SHADOWED) {
-        return machine.slow(slow::get_global);
+        return machine.defer(handler!(get_shadowed));
     }
+    get_shared(machine)
+}
+
+/// The running request's private globals, if it has any and they apply to this function.
+#[inline(always)]
+fn private_globals(machine: Machine<impl Next>) -> Option<Gc<Table>> {
+    machine.thread().current_request()?.private_over(machine.closure().environment.get())
+}
+
+/// The slot of the instruction's key among the `private` globals. Updates the hint in `b`.
+#[inline(always)]
+fn private_slot(machine: Machine<impl Next>, private: Gc<Table>) -> Option<usize> {
+    let (layout, hint) = (private.layout.get(), usize::from(machine.pc.b));
+    if layout.holds(hint, machine.constant()) {
+        return Some(hint);
+    }
+    layout.find_string(name(machine)).inspect(|&slot| machine.pc.set_private_hint(slot))
+}
+
+#[inline(always)]
+fn get_shadowed(machine: Machine<impl Next>) -> Exit {
+    if let Some(private) = private_globals(machine)
+        && let Some(slot) = private_slot(machine, private)
+        && let Some(value) = private.private_value(private.values.get().get(slot))
+    {
+        return machine.produce(value, 2);
+    }
+    get_shared(machine)
+}
+
+#[inline(always)]
+fn get_shared(machine: Machine<impl Next>) -> Exit {
     match hinted(machine, machine.closure().environment.get()) {
         Some(value) => machine.produce(value, 2),
         None => machine.defer(handler!(find_global)),
@@ -126,6 +158,23 @@ pub fn set_global(machine: Machine<impl Next>) -> Exit {
     if machine.thread().request.get().is_nil() && store_hinted(machine, machine.closure().environment.get()) {
         return machine.advance(2);
     }
+    machine.defer(handler!(set_in_request))
+}
+
+#[inline(always)]
+fn set_in_request(machine: Machine<impl Next>) -> Exit {
+    let environment = machine.closure().environment.get();
+    if let Some(private) = private_globals(machine) {
+        let entry = private.private_entry(machine.a());
+        if let Some(slot) = private_slot(machine, private).filter(|_| private.takes_plainly(entry)) {
+            private.values.get().set(slot, entry);
+            return machine.advance(2);
+        }
+    } else if machine.thread().current_request().is_some_and(|request| request.shared != environment)
+        && store_hinted(machine, environment)
+    {
+        return machine.advance(2);
+    }
     machine.slow(slow::set_global)
 }
 
@@ -148,7 +197,7 @@ pub fn set_field(machine: Machine<impl Next>) -> Exit {
 #[inline(always)]
 fn store_field(machine: Machine<impl Next>) -> Exit {
     let (heap, key, value) = (&machine.vm.heap, name(machine), machine.a());
-    let Some(table) = machine.b().as_table().filter(|table| !table.header.has(FROZEN)) else {
+    let Some(table) = machine.b().as_table().filter(|table| !table.header.has(FROZEN | WATCHED)) else {
         return machine.slow(slow::assign);
     };
     match table.layout.get().find_string(key) {

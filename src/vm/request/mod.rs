@@ -1,0 +1,184 @@
+//! Requests: threads with private globals, budgets and time slices.
+//!
+//! Two things follow the running code. The *view* is the running thread's `request`, and decides
+//! where globals live. The *charge* is the request whose budgets apply. It starts when the host
+//! enters a request and lasts until control comes back, whichever threads run meanwhile.
+
+mod account;
+mod finalizers;
+mod loading;
+mod slice;
+mod view;
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+use super::{LuaResult, Stack, Vm};
+use crate::heap::{Gc, Limits, Request, Signal, Signals, Stop, Thread, Usage, Value};
+
+/// Bits of a thread's `control`: it was made by [`Stack::new_request`]; the host has interrupted it.
+const OWNS_REQUEST: u8 = 1;
+const INTERRUPTED: u8 = 2;
+
+/// A thread's flag: its `request` is only that of whoever resumed it last.
+const BORROWED: u8 = 16;
+
+/// The part of a state that serves requests.
+#[derive(Default)]
+pub struct Requests {
+    /// When the charged request must next be looked at, by [`account::now`], or zero for never.
+    pub deadline: Cell<u64>,
+    /// The charged request has limits or keeps figures.
+    metered: Cell<bool>,
+    /// The clock and the allocation count when its usage was last brought up to date.
+    settled: Cell<Usage>,
+    /// Its slice has run out, and no native frame is in the way.
+    slice_is_due: Cell<bool>,
+    /// An interrupt for whatever runs, which no poll has met yet.
+    interrupted: AtomicBool,
+    /// That interrupt, while it ends code outside any request.
+    plain_stop: Cell<Option<Stop>>,
+    /// The limits that a new request starts with.
+    pub default_limits: Cell<Limits>,
+    /// Modules that `require` is running.
+    loads: Cell<u32>,
+    longest_pause: Cell<u64>,
+}
+
+/// Figures for monitoring a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Statistics {
+    /// Bytes held from the allocator, which is what the memory limit counts.
+    pub heap_bytes: usize,
+    /// Bytes of objects, as `collectgarbage("count")` has it.
+    pub object_bytes: usize,
+    /// Threads that the collector has not found dead, the main one included.
+    pub threads: usize,
+    pub collections: usize,
+    /// In nanoseconds.
+    pub longest_pause: u64,
+}
+
+impl Thread {
+    /// Whether this is a request's own thread, and not merely one of its coroutines.
+    pub fn is_request(&self) -> bool {
+        self.control.load(Relaxed) & OWNS_REQUEST != 0
+    }
+
+    /// Stops this request, now or when it next runs. For any other thread it stops whatever the
+    /// state runs, now or next. Touches only atomics.
+    ///
+    /// # Safety
+    /// The thread stays alive during the call, which any OS thread or signal handler may make.
+    pub unsafe fn interrupt(thread: *const Self) {
+        // SAFETY: the caller's contract; a thread's owner never changes, and outlives it.
+        unsafe {
+            let (control, vm): (&AtomicU8, _) = (&(*thread).control, (*thread).owner.cast::<Vm>());
+            if control.load(Relaxed) & OWNS_REQUEST != 0 {
+                control.fetch_or(INTERRUPTED, Release);
+            } else {
+                (*vm).requests.interrupted.store(true, Release);
+            }
+            Signals::send(&(*vm).heap.signals.pending, Signal::Interrupt);
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.control.load(Acquire) & INTERRUPTED != 0
+    }
+
+    /// The request that the thread runs in. A loan ends when the thread is suspended.
+    #[inline]
+    pub fn effective_request(&self) -> Option<Gc<Request>> {
+        self.current_request().filter(|_| !self.header.has(BORROWED) || self.is_resumed())
+    }
+}
+
+impl Vm {
+    /// Makes `child`, a new thread, belong to the request that `parent` runs in.
+    #[inline(always)]
+    pub(super) fn inherit_request(parent: Gc<Thread>, child: Gc<Thread>) {
+        if let Some(request) = parent.effective_request() {
+            request.has_coroutines.set(true);
+            child.request.set(request.into());
+        }
+    }
+
+    fn assign_request(&self, thread: Gc<Thread>, request: Gc<Request>) {
+        self.heap.touch(thread);
+        thread.request.set(request.into());
+        thread.control.store(OWNS_REQUEST, Relaxed);
+        request.owner.set(Some(thread));
+    }
+
+    /// Growth past `bytes` fails as a memory error. Zero removes the limit.
+    pub fn set_memory_limit(&self, bytes: usize) {
+        self.heap.allocator.limit.set(if bytes == 0 { isize::MAX as usize } else { bytes });
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let heap = &self.heap;
+        Statistics {
+            heap_bytes: heap.allocator.held.get(),
+            object_bytes: heap.bytes_in_use(),
+            threads: heap.pace.threads.get(),
+            collections: heap.pace.collections.get(),
+            longest_pause: self.requests.longest_pause.get(),
+        }
+    }
+
+    /// Runs one pause of the collector, whose own allocations no budget may refuse.
+    pub(super) fn pausing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (start, ceiling) = (account::now(), self.heap.pace.ceiling.replace(usize::MAX));
+        let result = work();
+        self.heap.pace.ceiling.set(ceiling);
+        self.requests.longest_pause.update(|longest| longest.max(account::now() - start));
+        result
+    }
+}
+
+impl Stack<'_> {
+    /// Pushes a new request over this thread's globals.
+    pub fn new_request(self) -> LuaResult<Gc<Thread>> {
+        let vm = self.vm;
+        self.finalizer_account()?;
+        let thread = vm.new_thread(self.thread)?;
+        self.push(thread)?;
+        let limits = vm.requests.default_limits.get();
+        vm.assign_request(thread, vm.allocating(|heap| heap.new_request(thread.globals.get(), limits))?);
+        Ok(thread)
+    }
+
+    /// Makes this request like a new one with the same limits. Gives false, and does nothing, if
+    /// the thread is not a request or is running. The thread must be reachable.
+    pub fn reset_request(self) -> LuaResult<bool> {
+        let Self { vm, thread } = self;
+        let Some(old) = thread.current_request().filter(|_| thread.is_request() && !thread.is_active())
+        else {
+            return Ok(false);
+        };
+        if old.has_coroutines.get() {
+            // They keep the old one.
+            let request = vm.allocating_with([thread.into(), Value::NIL, Value::NIL], |heap| {
+                heap.new_request(old.shared, old.limits.get())
+            })?;
+            old.owner.set(None);
+            vm.assign_request(thread, request);
+        } else {
+            old.private.set(None);
+            old.usage.take();
+            old.stop.set(None);
+            thread.control.store(OWNS_REQUEST, Relaxed);
+        }
+        self.abandon_preempted();
+        self.reset();
+        thread.globals.set(old.shared);
+        vm.heap.shrink_stack(thread);
+        if thread.has_hook() {
+            thread.set_hook(None, 0, 0);
+        }
+        super::hooks::inherit(vm.main_thread(), thread);
+        Ok(true)
+    }
+}
