@@ -117,7 +117,7 @@ pub fn control_collector(vm: &Vm, request: usize, argument: i32) -> LuaResult<Op
     }))
 }
 
-fn collect_garbage(stack: Stack) -> LuaResult<usize> {
+pub(super) fn collect_garbage(stack: Stack) -> LuaResult<usize> {
     const OPTIONS: [&str; 7] = ["stop", "restart", "collect", "count", "step", "setpause", "setstepmul"];
     let (option, argument) =
         (stack.check_option(1, Some("collect"), &OPTIONS)?, stack.optional_integer(2, 0)?);

@@ -9,6 +9,7 @@ pub mod load;
 pub mod math;
 pub mod os;
 pub mod package;
+pub mod sandbox;
 pub mod string;
 pub mod system;
 pub mod table;
@@ -31,11 +32,13 @@ pub const LIBRARIES: &[(&str, &Builtin)] = &[
 
 /// `luaL_openlibs`.
 pub fn open_all(stack: Stack) -> LuaResult<()> {
-    LIBRARIES.iter().try_for_each(|&(name, open)| {
-        stack.push_builtin(open, 0)?;
-        stack.push(stack.vm.intern(name.as_bytes())?)?;
-        stack.call(1, Some(0))
-    })
+    LIBRARIES.iter().try_for_each(|&(name, open)| open_library(stack, name, open))
+}
+
+fn open_library(stack: Stack, name: &str, open: &'static Builtin) -> LuaResult<()> {
+    stack.push_builtin(open, 0)?;
+    stack.push(stack.vm.intern(name.as_bytes())?)?;
+    stack.call(1, Some(0))
 }
 
 /// Pushes the table at the dotted `path` below `table`, and makes those that are missing, the last
@@ -63,6 +66,8 @@ pub fn find_table(
         stack.pop(2);
         let Some(inner) = inner.as_table() else { return Ok(Err(offset)) };
         stack.push(inner)?;
+        // A module that loads after a freeze may add itself to a frozen package.
+        vm.thaw(inner.into())?;
         (table, offset) = (inner, offset + name.len() + 1);
     }
     Ok(Ok(table))

@@ -42,6 +42,8 @@ impl Walk<'_> {
             // Any code can reach these, through a value of the type.
             let metatables = &self.vm.heap.roots.metatables;
             metatables.iter().try_for_each(|metatable| self.visit(metatable.get().into()))?;
+            // And this, through `require`.
+            self.visit(self.vm.registry().get_string(self.vm.heap.intern(b"_LOADED")?))?;
         }
         self.visit(table.metatable.get().into())
     }

@@ -80,8 +80,21 @@ fn require(stack: Stack) -> LuaResult<usize> {
             Err(stack.error(&[&"loop or previous error loading module '", &name, &"'"]))
         }
         known if known.is_truthy() => stack.give(known),
-        _ => stack.give(run_module(stack, loaded, name, push_opener(stack, name)?)?),
+        _ => stack.loading(loaded, || load_module(stack, loaded, name)),
     }
+}
+
+fn load_module(stack: Stack, loaded: Value, name: Gc<LuaString>) -> LuaResult<usize> {
+    let (vm, opener) = (stack.vm, push_opener(stack, name)?);
+    // `module` sets the opener's environment.
+    vm.thaw(opener)?;
+    let module = run_module(stack, loaded, name, opener).inspect_err(|_| {
+        // The next request must be able to try again. Clearing a key allocates nothing.
+        if let Some(loaded) = loaded.as_table().filter(|_| vm.is_in_request()) {
+            let _ = vm.heap.set_string(loaded, name, Value::NIL, KeySource::Computed);
+        }
+    })?;
+    stack.give(module)
 }
 
 /// Asks each of `package.loaders` for the function that opens the module.

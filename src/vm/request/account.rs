@@ -71,7 +71,7 @@ impl Vm {
                 self.start_meter(request);
             }
         }
-        if self.stopping().is_some() {
+        if self.stopping().is_some() || requests.interrupted.load(Relaxed) {
             self.heap.signals.raise(Signal::Interrupt);
         }
     }
@@ -207,7 +207,10 @@ impl Vm {
     #[inline(never)]
     fn review_charge(&self) {
         let (requests, charged) = (&self.requests, self.charged());
-        if requests.interrupted.load(Relaxed) && requests.interrupted.swap(false, Acquire)
+        // A finalizer has its budget, and the interrupt is meant for the code that it delays.
+        let is_finalizer =
+            charged.is_some() && charged == self.kept(Kept::FinalizerAccount).get().as_request();
+        if !is_finalizer && requests.interrupted.load(Relaxed) && requests.interrupted.swap(false, Acquire)
             || charged.and_then(|request| request.owner.get()).is_some_and(|owner| owner.is_interrupted())
         {
             self.stop(Stop::Interrupt);

@@ -91,7 +91,7 @@ impl Thread {
     /// The request that the thread runs in. A loan ends when the thread is suspended.
     #[inline]
     pub fn effective_request(&self) -> Option<Gc<Request>> {
-        self.current_request().filter(|_| !self.header.has(BORROWED) || self.is_resumed())
+        self.current_request().filter(|_| !self.header.has(BORROWED) || self.is_active())
     }
 }
 
@@ -103,6 +103,12 @@ impl Vm {
             request.has_coroutines.set(true);
             child.request.set(request.into());
         }
+    }
+
+    /// The request that `thread` runs in, or whose `require` it is running.
+    pub fn request_of(&self, thread: Gc<Thread>) -> Option<Gc<Request>> {
+        let is_loading = self.requests.loads.get() > 0 && thread.is_active() && thread != self.main_thread();
+        thread.effective_request().or_else(|| self.charged().filter(|_| is_loading))
     }
 
     fn assign_request(&self, thread: Gc<Thread>, request: Gc<Request>) {
