@@ -9,6 +9,113 @@
 
 #include "lua.h"
 
+/* From `lua_resume`: the request's time slice ran out. `lua_resume(L, 0)` continues it. */
+#define PERILUNE_PREEMPTED 16
 
+/* The request used up its time budget. */
+#define PERILUNE_ERRTIME 17
+
+/* The request used up its allocation budget. */
+#define PERILUNE_ERRALLOCATION 18
+
+/* `perilune_interrupt` stopped the code. */
+#define PERILUNE_ERRINTERRUPT 19
+
+/* What a request may use between resets. Zero means no limit. */
+typedef struct perilune_Limits {
+    /**
+     * Seconds of running, which excludes the time spent suspended.
+     */
+    double time;
+    /**
+     * Bytes allocated, garbage included.
+     */
+    size_t bytes;
+    /**
+     * Seconds that one `lua_resume` may run before it returns PERILUNE_PREEMPTED.
+     */
+    double slice;
+    /**
+     * Keep the figures of `perilune_usage` even if nothing is limited.
+     */
+    bool measure;
+} perilune_Limits;
+
+/* What a request has used since it was made or reset. */
+typedef struct perilune_Usage {
+    /**
+     * Seconds of running.
+     */
+    double time;
+    /**
+     * Bytes allocated, garbage included.
+     */
+    size_t bytes;
+} perilune_Usage;
+
+/* Figures for a whole state. */
+typedef struct perilune_Statistics {
+    /**
+     * Bytes held from the allocator, which is what the memory limit counts.
+     */
+    size_t heap_bytes;
+    /**
+     * Bytes of objects, as `collectgarbage("count")` has it.
+     */
+    size_t object_bytes;
+    /**
+     * Threads that the collector has not found dead, the main one included.
+     */
+    size_t threads;
+    size_t collections;
+    /**
+     * Seconds of the collector's longest pause.
+     */
+    double longest_pause;
+} perilune_Statistics;
+
+/* Like `lua_newthread`, but assignments to global names are private to the new thread and its
+ * coroutines. Keep a reference to it while it is in use. */
+LUA_API lua_State *perilune_newrequest(lua_State *L);
+
+/* Makes a finished, failed or suspended request like a new one with the same limits, and returns
+ * 0. Returns LUA_ERRRUN for a running request or another thread, or LUA_ERRMEM, and changes nothing. */
+LUA_API int perilune_resetrequest(lua_State *request);
+
+/* Sets the limits of the request that `L` runs in. For a thread outside requests, sets those that
+ * new requests start with. NULL removes them. */
+LUA_API void perilune_setlimits(lua_State *L, const struct perilune_Limits *limits);
+
+/* Makes growth of the state past `bytes` a LUA_ERRMEM. Zero removes the limit. */
+LUA_API void perilune_setmemorylimit(lua_State *L, size_t bytes);
+
+/* Stops the request `L` with PERILUNE_ERRINTERRUPT, now or when it next runs. For any other thread
+ * it stops what the state is running, or else what it runs next. This function alone is safe from a
+ * signal handler or another OS thread, as long as `L` is alive. */
+LUA_API void perilune_interrupt(lua_State *L);
+
+/* Sets the time and the bytes that each finalizer may use. NULL removes the limits. Returns 0, or
+ * LUA_ERRMEM with the error pushed. */
+LUA_API int perilune_setfinalizerlimits(lua_State *L, const struct perilune_Limits *limits);
+
+/* Has `handler` called with the error and the status of each finalizer that fails. With NULL, the
+ * default, a state that has requests writes these errors to stderr. */
+LUA_API void perilune_atfinalizererror(lua_State *L, lua_CFunction handler);
+
+/* Makes all tables, metatables and upvalues that the value at `index` reaches read-only. */
+LUA_API void perilune_freeze(lua_State *L, int index);
+
+/* Keeps the table at `index` writable, as a shared cache. `perilune_freeze` does not look into it. */
+LUA_API void perilune_exempt(lua_State *L, int index);
+
+/* What the request that `L` runs in has used while it had a limit or `measure`. */
+LUA_API struct perilune_Usage perilune_usage(lua_State *L);
+
+/* The figures of the state that `L` belongs to. */
+LUA_API struct perilune_Statistics perilune_statistics(lua_State *L);
+
+/* Takes the place of `luaL_openlibs` for untrusted scripts: no files, processes, C modules,
+ * finalizers or debug library. */
+LUA_API void perilune_opensandbox(lua_State *L);
 
 #endif

@@ -111,6 +111,7 @@ impl Index {
         if self == Self::GLOBALS {
             write_global(stack, key, new, source)
         } else {
+            stack.before_host_store(self.get(stack), key);
             stack.assign(self.get(stack), key, new, source)
         }
     }
@@ -129,13 +130,18 @@ impl Index {
 /// Every read through `LUA_GLOBALSINDEX` that [`Index::plain_table`] does not serve.
 #[inline]
 fn read_global(stack: Stack, key: Value) -> LuaResult<Value> {
-    stack.index(stack.thread.globals.get().into(), key)
+    key.as_string()
+        .map_or_else(|| stack.index(stack.thread.globals.get().into(), key), |name| stack.global(name))
 }
 
 /// The same for writes.
 #[inline]
 fn write_global(stack: Stack, key: Value, value: Value, source: KeySource) -> LuaResult<()> {
-    stack.assign(stack.thread.globals.get().into(), key, value, source)
+    let globals = stack.thread.globals.get();
+    match key.as_string() {
+        Some(name) if stack.set_private_global(globals, name, value)? => Ok(()),
+        _ => stack.assign(globals.into(), key, value, source),
+    }
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! Calls from native code into Lua, and the loop that runs them.
 
 use super::interpreter::{self, Exit};
-use super::link::{Continuation, MARKER, Marker, Pc};
+use super::link::{Continuation, MARKER, Marker, Pc, function_of};
 use super::{Kept, LuaResult, NATIVE_BUDGET, Raised, Stack, Status, Vm};
 use crate::bytecode::FRAME_HEADER;
 use crate::heap::{Gc, Signal, Slots, StackOffset, Thread, Value};
@@ -96,7 +96,9 @@ impl Stack<'_> {
 
     #[cold]
     fn enter_across(self, base: Slots) -> LuaResult<Marker> {
-        self.vm.crossing(self.thread, || self.vm.heed_stop().and_then(|()| self.run_call(base)))
+        self.vm.crossing(self.thread, function_of(base), || {
+            self.vm.heed_stop().and_then(|()| self.run_call(base))
+        })
     }
 
     #[inline(always)]

@@ -134,6 +134,7 @@ pub extern "C" fn lua_status(L: State) -> c_int {
     let thread = L.stack().thread;
     match thread.state.get() {
         ThreadState::Yielded => Status::Yield as c_int,
+        ThreadState::Preempted => Status::Preempted as c_int,
         ThreadState::Failed => thread.failure.get().into(),
         _ => Status::Ok as c_int,
     }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use crate::capi::index::expect_table;
 use crate::capi::{Index, State, Text};
-use crate::heap::{Gc, KeySource, LuaString, Metamethod, Table, Value};
+use crate::heap::{Gc, KeySource, LuaString, Metamethod, SHADOWED, Table, Value};
 use crate::vm::Vm;
 
 /// `table[key]`, unless a metamethod has a say.
@@ -74,6 +74,7 @@ pub extern "C" fn lua_setfield(L: State, object: Index, name: Text) {
     if let Some(key) = name.cached(stack.vm)
         && let Some(table) = object.plain_table(stack)
         && let Some(value) = Index::TOP.find(stack)
+        && (!key.header.has(SHADOWED) || stack.thread.request.get().is_nil())
         && table.quick_assign(key, value)
     {
         return stack.pop(1);
@@ -88,7 +89,11 @@ pub extern "C" fn lua_setfield(L: State, object: Index, name: Text) {
 /// Pops a value and the key below it, and does `table[key] = value`, without metamethods.
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_rawset(L: State, table: Index) {
-    L.run(|stack| stack.vm.raw_set(table.table(stack)?, stack.peek(1), stack.peek(0)).map(|()| stack.pop(2)));
+    L.run(|stack| {
+        let table = table.table(stack)?;
+        stack.before_host_store(table.into(), stack.peek(1));
+        stack.vm.raw_set(table, stack.peek(1), stack.peek(0)).map(|()| stack.pop(2))
+    });
 }
 
 /// Pops a value, and does `table[key] = value`, without metamethods.

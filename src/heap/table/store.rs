@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Metamethod, Slots, Value};
 use super::{ATTENTION, Position, RAGGED, SKIPS, SPARE_INLINE, Table, WATCHED, array_index, normalized};
+use crate::heap::{FROZEN, Gc, Heap, KeySource, Layout, LuaString, Metamethod, Slots, Value};
 use crate::memory::OutOfMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -165,6 +165,8 @@ fn see_all(stack: Stack) -> LuaResult<usize> {
     let module = stack.check_table(1)?;
     let metatable = module.metatable.get().map_or_else(|| stack.vm.new_table(0, 1), Ok)?;
     stack.push(metatable)?;
+    // A load that was cut short may have left it, frozen.
+    stack.vm.thaw(metatable.into())?;
     if module.metatable.get().is_none() {
         stack.vm.set_metatable(module.into(), Some(metatable))?;
     }

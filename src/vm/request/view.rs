@@ -48,12 +48,20 @@ impl Vm {
         }
     }
 
-    /// Runs `call`, by which native code enters `thread` from a thread with another request.
+    /// Runs `call`, by which native code calls `function` on `thread` from a thread with another request.
     #[inline(never)]
-    pub(in crate::vm) fn crossing<T>(&self, thread: Gc<Thread>, call: impl FnOnce() -> T) -> T {
+    pub(in crate::vm) fn crossing<T>(
+        &self,
+        thread: Gc<Thread>,
+        function: Value,
+        call: impl FnOnce() -> T,
+    ) -> T {
         let (previous, request) = (self.running(), thread.effective_request());
         thread.request.set(request.into());
-        let charges = request.is_some_and(|request| self.charge_if_entering(request, thread, true));
+        // The host may still ask `debug.traceback` about a request that a stop has ended.
+        let is_inquest = thread.state.get() == ThreadState::Failed && function.as_native().is_some();
+        let charged = request.filter(|request| !is_inquest || request.stop.get().is_none());
+        let charges = charged.is_some_and(|request| self.charge_if_entering(request, thread, true));
         change_view(previous.current_request(), request);
         let result = call();
         change_view(request, previous.current_request());
@@ -114,6 +122,16 @@ impl Stack<'_> {
             vm.forget_assumptions();
         }
         vm.raw_set_field(private, name, private.private_entry(value))
+    }
+
+    /// Drops the private value that a store replaces, also if this thread is not the running one.
+    #[inline(always)]
+    pub fn before_host_store(self, object: Value, key: Value) {
+        if self.thread.effective_request().is_some()
+            && let (Some(table), Some(name)) = (object.as_table(), key.as_string())
+        {
+            self.thread.drop_private(table, name);
+        }
     }
 
     /// `lua_getglobal`.
