@@ -72,4 +72,12 @@ case("foreach and foreachi stop at a result", function()
   equal(table.foreach({ key = 1 }, function(k) return k end), "key")
 end)
 
+case("the length of a long constructor with holes is 5.1's", function()
+  for count, length in pairs({ [16] = 16, [17] = 7, [27] = 12, [70] = 34 }) do
+    local half = math.floor(count / 2)
+    local items = ("1,"):rep(half - 1) .. "nil,nil,nil," .. ("1,"):rep(count - half - 2)
+    equal(#loadstring("return {" .. items .. "}")(), length)
+  end
+end)
+
 check.done()

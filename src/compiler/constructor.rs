@@ -20,10 +20,13 @@ fn array_size(items: u32) -> u32 {
     items.next_multiple_of(step)
 }
 
-/// Whether an item is plainly not nil.
-fn is_present(kind: &ExpressionKind) -> bool {
+/// Whether a field plainly leaves no hole in the list.
+fn leaves_no_hole(tree: &Tree, field: Id<Expression>) -> bool {
     use ExpressionKind::*;
-    matches!(kind, Boolean(_) | Number(_) | String(_) | Function(_) | Table { .. })
+    match tree[field].kind {
+        Pair { key, .. } => matches!(tree[key].kind, String(_)),
+        kind => matches!(kind, Boolean(_) | Number(_) | String(_) | Function(_) | Table { .. }),
+    }
 }
 
 /// The keys and values of the leading fields that have a constant string as their key.
@@ -58,7 +61,7 @@ impl Compiler<'_> {
         let ends_open =
             items > 0 && tree.list(fields).last().is_some_and(|last| tree[last].kind.is_multiple());
         let fixed_items = items - u32::from(ends_open);
-        let has_no_holes = || tree.list(fields).all(|item| is_present(&tree[item].kind));
+        let has_no_holes = || tree.list(fields).all(|field| leaves_no_hole(tree, field));
         let size = match array_size(fixed_items) {
             size if size == fixed_items || has_no_holes() => fixed_items,
             size => size,
@@ -81,7 +84,7 @@ impl Compiler<'_> {
             self.record(fields, pairs as u16, line, destination)?;
         } else {
             self.code.line = line;
-            self.new_table(size, pairs)?;
+            self.new_table(size, size > fixed_items, pairs)?;
             self.fill_table(free, fields)?;
             return Ok(free);
         }
@@ -101,13 +104,17 @@ impl Compiler<'_> {
         Ok(named_fields(tree, fields).try_for_each(|(name, _)| self.code.word(self.string(name).into()))?)
     }
 
-    /// Pushes a table with room for so many items and other keys.
+    /// Pushes a table with room for so many items and other keys. If it `is_padded`, the list will
+    /// fall short of that room, and `#` must search all of it.
     #[inline(never)]
-    fn new_table(&mut self, items: u32, pairs: u32) -> Compiled {
+    fn new_table(&mut self, items: u32, is_padded: bool, pairs: u32) -> Compiled {
         let table = self.reserve(1)?;
         let (small_items, pairs) = (u16::try_from(items), u16::try_from(pairs).unwrap_or(u16::MAX));
         self.code.emit(Opcode::NewTable, table, small_items.unwrap_or(0), pairs)?;
-        if small_items.is_err() {
+        if is_padded {
+            self.code.load_nil(table + 1, 1)?;
+            self.store_items(table, items - 1, 1)?;
+        } else if small_items.is_err() {
             // Storing no items after the last one makes the room.
             self.store_items(table, items, 0)?;
         }

@@ -64,7 +64,7 @@ fn constructors_take_their_best_form() {
     // 5.1 gives 17 items an array of 18, and `#` can tell.
     check(
         &format!("local t = {{ {} }}", "nil,".repeat(17)),
-        "NewTable r3 18 0; LoadNil r4 17; SetList r3 r4 17 1",
+        "NewTable r3 18 0; LoadNil r4 1; SetList r3 r4 1 18; LoadNil r4 17; SetList r3 r4 17 1",
     );
 }
 
