@@ -27,6 +27,15 @@ case("strings sort by their bytes", function()
   values(unpack(words))("", "abc", "abcd", "abcd", "abcd\0", "abcd\200", "abce", "b", "\255aaa")
 end)
 
+case("an array too large to sort in one go", function()
+  local t = {}
+  for i = 1, 70000 do t[i] = i * 7919 % 70001 end
+  table.sort(t)
+  for i = 1, 70000 do
+    if t[i] ~= i then equal(t[i], i) end
+  end
+end)
+
 case("items outside the array part", function()
   local t = { [1] = 3, [2] = 5, [3] = 1, [4] = 4, [5] = 2, name = "kept" }
   table.sort(t)

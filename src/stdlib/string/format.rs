@@ -17,7 +17,9 @@ struct Style {
     alternate: bool,
     zero: bool,
     width: u8,
-    precision: Option<u8>,
+    has_precision: bool,
+    /// Zero if there is none.
+    precision: u8,
 }
 
 /// Reads up to two digits.
@@ -56,7 +58,7 @@ impl Style {
         style.width = read_number(text);
         if let [b'.', rest @ ..] = *text {
             *text = rest;
-            style.precision = Some(read_number(text));
+            (style.has_precision, style.precision) = (true, read_number(text));
         }
         match text.first() {
             Some(b'0'..=b'9') => Err("invalid format (width or precision too long)"),
@@ -96,10 +98,10 @@ impl Style {
 
     #[inline(always)]
     fn put_string(self, buffer: &mut Buffer, text: &[u8]) -> LuaResult<()> {
-        let text = match self.precision {
-            None if text.len() >= COPIED_WHOLE => text,
-            None => before_zero(text),
-            Some(precision) => before_zero(&text[..text.len().min(precision.into())]),
+        let text = match self.has_precision {
+            false if text.len() >= COPIED_WHOLE => text,
+            false => before_zero(text),
+            true => before_zero(&text[..text.len().min(self.precision.into())]),
         };
         self.put_text(buffer, text)
     }
@@ -116,9 +118,9 @@ impl Style {
     /// `least` is how many digits there must be, whatever the precision.
     #[inline(always)]
     fn put_digits(self, buffer: &mut Buffer, prefix: &[u8], digits: &[u8], least: usize) -> LuaResult<()> {
-        let digits = if self.precision == Some(0) && digits == b"0" { b"" } else { digits };
-        let zeros = least.max(self.precision.unwrap_or(0).into()).saturating_sub(digits.len());
-        Self { zero: self.zero && self.precision.is_none(), ..self }.put(buffer, prefix, zeros, digits)
+        let digits = if self.has_precision && self.precision == 0 && digits == b"0" { b"" } else { digits };
+        let zeros = least.max(self.precision.into()).saturating_sub(digits.len());
+        Self { zero: self.zero && !self.has_precision, ..self }.put(buffer, prefix, zeros, digits)
     }
 
     fn put_unsigned(self, buffer: &mut Buffer, letter: u8, number: f64) -> LuaResult<()> {
@@ -145,7 +147,8 @@ impl Style {
     }
 
     fn put_float(self, buffer: &mut Buffer, letter: u8, number: f64) -> LuaResult<()> {
-        let (magnitude, precision) = (number.abs(), self.precision.unwrap_or(6).into());
+        let (magnitude, precision) =
+            (number.abs(), if self.has_precision { self.precision.into() } else { 6 });
         let (quick, notation) = match letter {
             b'f' => (number::try_fixed(magnitude, precision), Notation::Fixed),
             b'g' => (number::try_general(magnitude, precision), Notation::General),
