@@ -33,10 +33,8 @@ pub extern "C" fn lua_getfield(L: State, object: Index, name: Text) {
     {
         return L.push(value);
     }
-    L.slowly(move |stack| {
-        stack.push(object.read(stack, name.intern(stack.vm)?.into())?)?;
-        stack.vm.checkpoint()
-    });
+    // As in 5.1 this is no safe point, though the name may be a new string.
+    L.slowly(move |stack| stack.push(object.read(stack, name.intern(stack.vm)?.into())?));
 }
 
 /// Replaces the key on top by `table[key]`, without metamethods.
