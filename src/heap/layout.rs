@@ -159,6 +159,13 @@ pub(super) struct Transitions(RefCell<HashTable<Gc<Layout>, Allocator>>);
 /// A layout that a computed key made, and so counts toward its parent's quota.
 const COMPUTED: u8 = 16;
 
+/// The key's own hash is seeded, so one multiplication is enough.
+#[inline(always)]
+fn transition_hash(parent: Option<Gc<Layout>>, key: Gc<LuaString>) -> u64 {
+    let mixed = u64::from(key.hash()) ^ parent.map_or(0, Gc::address) as u64;
+    mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(32)
+}
+
 impl Transitions {
     pub fn new(allocator: Allocator) -> Self {
         Self(RefCell::new(HashTable::new_in(allocator)))
@@ -221,18 +228,27 @@ impl Heap {
         key: Gc<LuaString>,
         source: KeySource,
     ) -> Result<Option<Gc<Layout>>, OutOfMemory> {
-        let hash = |parent: Option<Gc<Layout>>, key: Value| {
-            let mixed = self.seed.word(key.bits() ^ (parent.map_or(0, Gc::address) as u64).rotate_left(32));
-            u64::from(mixed) << 32 | u64::from(mixed)
-        };
-        let rehash = |layout: &Gc<Layout>| hash(layout.parent.get(), layout.last_key());
-        let (mut transitions, wanted) = (self.transitions.0.borrow_mut(), hash(Some(parent), key.into()));
         let matches =
             |child: &Gc<Layout>| child.parent.get() == Some(parent) && child.last_key() == key.into();
-        if let Some(&child) = transitions.find(wanted, matches) {
-            parent.recent_child.set(Some(child));
-            return Ok(Some(child));
+        let known = self.transitions.0.borrow().find(transition_hash(Some(parent), key), matches).copied();
+        if known.is_none() {
+            return self.add_transition(parent, key, source);
         }
+        parent.recent_child.set(known);
+        Ok(known)
+    }
+
+    #[inline(never)]
+    fn add_transition(
+        &self,
+        parent: Gc<Layout>,
+        key: Gc<LuaString>,
+        source: KeySource,
+    ) -> Result<Option<Gc<Layout>>, OutOfMemory> {
+        let rehash = |layout: &Gc<Layout>| {
+            layout.last_key().as_string().map_or(0, |key| transition_hash(layout.parent.get(), key))
+        };
+        let mut transitions = self.transitions.0.borrow_mut();
         let (count, quota) = (parent.count(), if parent.count() == 0 { 64 } else { 4 });
         let computed = source == KeySource::Computed;
         if count == RECORD_KEYS_LIMIT
@@ -250,7 +266,7 @@ impl Heap {
         child.header.raise(if computed { COMPUTED } else { 0 });
         parent.header.byte.set(parent.header.byte.get() + u8::from(computed));
         parent.recent_child.set(Some(child));
-        transitions.insert_unique(wanted, child, rehash);
+        transitions.insert_unique(rehash(&child), child, rehash);
         // Born old, so that only a major collection has to look through the transitions.
         self.shade(child.into());
         Ok(Some(child))

@@ -83,6 +83,19 @@ impl Heap {
         self.attend(table, Position::of_slot(slot), value);
     }
 
+    /// Overwrites an item, or an entry with a key below 1. Says whether there was one to overwrite.
+    #[inline(always)]
+    pub fn quick_set_integer(&self, table: Gc<Table>, key: i32, value: Value) -> bool {
+        let index = (key as usize).wrapping_sub(1);
+        if table.header.has(FROZEN) {
+            false
+        } else if key < 1 {
+            self.find_key(table, key.into()).map(|slot| self.set_slot(table, slot, value)).is_some()
+        } else {
+            (index < table.length.get() as usize).then(|| self.set_item(table, index, value)).is_some()
+        }
+    }
+
     /// A failed store changes nothing that Lua can see.
     #[inline]
     pub fn set(&self, table: Gc<Table>, key: Value, value: Value) -> Result<(), StoreError> {
