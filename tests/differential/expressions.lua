@@ -31,7 +31,7 @@ return {
   int = { { "$small" }, {
     "$small", "$small", "($int + $int)", "($int - $int)", "($int `+|-` `1|1|2|1000`)", "(-$int)",
     "($small * `2|3|31|1000|(-1)|0`)", "(($int % 65536) * ($int % `65536|(-65536)|10`))",
-    "($int `+|-` $small * `2|5` - $int % 7)", "math.abs($int)", "math.`floor|ceil`($int / `2|3|8|(-4)`)",
+    "($int `+|-` $small * `2|5` - $int % 7)", "math.abs($int)", "math.`floor|ceil`(`$int / 2|$int / 3|@int / -4`)",
     "math.fmod($int, `3|(-5)|256`)", "(`'10'|' 0x10 '|'1e2'` + $int)", "tonumber($small .. '')", "2 ^ ($int % 33)",
   } },
   num = { {

@@ -9,7 +9,7 @@ function generators.additions() return program(true, true) end
 
 local kind, first, count, folder = ...
 for seed = first, first + count - 1 do
-  random.seed(seed)
+  random.seed(seed + #kind * 1e8) -- or the kinds of program would start alike
   local file = assert(io.open(("%s/%s-%d.lua"):format(folder, kind, seed), "w"))
   assert(file:write(generators[kind](), "\n"))
   assert(file:close())
