@@ -18,3 +18,9 @@ files["benches/growth"] = { max_line_length = 150 }
 -- Each host defines its own globals and calls those of the script.
 files["tests/hosts/fixtures"] = { ignore = { "11.", "14." } }
 files["lua_scripts/scope.lua"] = { globals = { "b", "m", "p1", "p2" }, read_globals = { "n" }, ignore = { "211/n" } }
+files["examples/server/app.lua"] = {
+  globals = { "cache", "handle", "id" },
+  read_globals = { "sleep", "statistics" },
+  ignore = { "542" },
+}
+files["examples/server/load.lua"] = { allow_defined_top = true, read_globals = { "wrk" }, ignore = { "131" } }

@@ -3,7 +3,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
 WARNINGS := -Wall -Wextra -Werror
 
-.PHONY: all demo headers test differential hosts lint bench
+.PHONY: all demo serve serve-load headers test differential hosts lint bench
 
 all:
 	$(CARGO) build --release
@@ -13,6 +13,17 @@ include install/install.mk
 demo: all
 	$(CC) $(WARNINGS) -Iinclude capi_tests/srv.c $(RELEASE)/libperilune.a -lm -ldl -lpthread -o $(RELEASE)/srv
 	$(RELEASE)/srv lua_scripts/scope.lua
+
+# The example server: see docs/requests.md.
+SERVE ?= examples/server/app.lua
+$(RELEASE)/server: all
+	$(CC) $(WARNINGS) -O2 -Iinclude examples/server/*.c $(RELEASE)/libperilune.a -levent -lm -ldl -lpthread -o $@
+
+serve: $(RELEASE)/server
+	$< $(SERVE)
+
+serve-load: $(RELEASE)/server
+	examples/server/load $<
 
 HEADERS ?= include
 headers:
@@ -38,7 +49,7 @@ lint:
 	luacheck --quiet .
 	ruff check
 	mypy
-	shellcheck .ci/run tests/stress/check
+	shellcheck .ci/run examples/server/load tests/stress/check
 	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
 	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
 

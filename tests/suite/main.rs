@@ -5,4 +5,5 @@ mod generated;
 mod headers;
 mod lua_scripts;
 mod saved_scripts;
+mod server;
 mod support;
