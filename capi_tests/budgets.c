@@ -90,6 +90,8 @@ static void time_budget(lua_State *L) {
     CHECK(strstr(lua_tostring(T, -1), "code:1: in main chunk"));
 
     CHECK(start(T, "while true do block() end") == PERILUNE_ERRTIME && blocked < 20);
+    CHECK(start(T, "while true do _G.sleeps = (sleeps or 0) + 1 os.execute('sleep 0.005') end") == PERILUNE_ERRTIME);
+    CHECK_RUN(other, "return sleeps < 20", 0, "true");
     int status = start(T, "while true do coroutine.yield() end");
     while (status == LUA_YIELD) status = lua_resume(T, 0);
     CHECK(status == PERILUNE_ERRTIME);

@@ -156,10 +156,12 @@ impl Stack<'_> {
     /// Runs the native function whose frame is the innermost.
     #[inline(always)]
     pub(super) fn run_native(self, native: Gc<Native>) -> LuaResult<usize> {
-        match native.builtin() {
+        let count = match native.builtin() {
             Some(builtin) => (builtin.function)(self),
             None => self.run_c_function(native),
-        }
+        };
+        self.vm.after_host_function();
+        count
     }
 
     #[inline(always)]
@@ -167,7 +169,6 @@ impl Stack<'_> {
         // SAFETY: the host gave this as a `lua_CFunction`.
         let result =
             unsafe { self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])? };
-        self.vm.after_host_function();
         Ok(usize::try_from(result as i32).map_or(YIELD, |count| count.min(self.count())))
     }
 

@@ -228,7 +228,7 @@ impl Vm {
         }
     }
 
-    /// Call this when a host's function has returned. It may have blocked, which ticks do not show.
+    /// Call this when a native function has returned. It may have taken long, which ticks do not show.
     #[inline(always)]
     pub fn after_host_function(&self) {
         if self.requests.deadline.get() != 0 {

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
-use super::{LuaResult, Stack, Vm};
+use super::{Kept, LuaResult, Stack, Vm};
 use crate::heap::{Gc, Limits, Request, Signal, Signals, Stop, Thread, Usage, Value};
 
 /// Bits of a thread's `control`: it was made by [`Stack::new_request`]; the host has interrupted it.
@@ -183,6 +183,10 @@ impl Stack<'_> {
         vm.heap.shrink_stack(thread);
         if thread.has_hook() {
             thread.set_hook(None, 0, 0);
+        }
+        if let Some(hooks) = vm.kept(Kept::Hooks).get().as_table() {
+            // Clearing a key allocates nothing.
+            let _ = vm.heap.set(hooks, thread.into(), Value::NIL);
         }
         super::hooks::inherit(vm.main_thread(), thread);
         Ok(true)
