@@ -91,7 +91,11 @@ static void reply_failure(struct evhttp_request *http) {
 static int log_traceback(lua_State *L) {
     Exchange *exchange = lua_touserdata(L, 1);
     const char *message = lua_tostring(exchange->thread, -1);
-    luaL_traceback(L, exchange->thread, message ? message : "(the error is not a string)", 0);
+    lua_getfield(L, LUA_REGISTRYINDEX, TRACEBACK_KEY);
+    lua_pushthread(exchange->thread);
+    lua_xmove(exchange->thread, L, 1);
+    lua_pushstring(L, message ? message : "(the error is not a string)");
+    lua_call(L, 2, 1);
     log_entry(evhttp_request_get_uri(exchange->http), lua_tostring(L, -1));
     return 0;
 }

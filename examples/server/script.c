@@ -41,6 +41,9 @@ static int log_finalizer_error(lua_State *L) {
 static int prepare(lua_State *L) {
     const Options *options = lua_touserdata(L, 1);
     luaL_openlibs(L);
+    lua_getglobal(L, "debug");
+    lua_getfield(L, -1, "traceback");
+    lua_setfield(L, LUA_REGISTRYINDEX, TRACEBACK_KEY);
     perilune_atfinalizererror(L, log_finalizer_error);
     lua_register(L, "sleep", exchange_sleep);
     lua_register(L, "statistics", statistics);

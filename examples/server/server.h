@@ -9,6 +9,9 @@
 #include <lualib.h>
 #include <perilune.h>
 
+/* Where the registry has `debug.traceback`, which the script may replace. */
+#define TRACEBACK_KEY "server.traceback"
+
 typedef struct {
     const char *address;
     const char *port;

@@ -113,7 +113,10 @@ fn an_endless_request_does_not_starve_the_rest() {
     let server = Server::start("server-slices", EXAMPLE, &["-t", "0"]);
     let _endless = server.send("/loop");
     for count in 1..=3 {
-        assert_eq!(server.get("/?name=a%20b"), format!("200 Hello, a b. This worker has greeted {count} times."));
+        assert_eq!(
+            server.get("/?name=a%20b"),
+            format!("200 Hello, a b. This worker has greeted {count} times.")
+        );
     }
 }
 
