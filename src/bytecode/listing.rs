@@ -1,8 +1,17 @@
-//! Code as text: position, line, opcode and operands. Hints and caches are left out.
+//! The operands that a listing shows. Hints and caches are left out.
 
-use std::fmt::{self, Formatter};
+use super::{Instruction, MULTIPLE, Opcode};
 
-use super::{Instruction, MULTIPLE, Opcode, instructions};
+#[derive(Clone, Copy)]
+pub enum Operand<W> {
+    Register(u16),
+    Upvalue(u16),
+    /// A count, or a small key.
+    Number(u32),
+    /// As a count: all values up to the top.
+    All,
+    Constant(W),
+}
 
 /// How an opcode's operands are shown, in order.
 #[derive(Clone, Copy)]
@@ -18,7 +27,6 @@ enum Field {
     /// The key `c + 1`.
     Element,
     Constant,
-    Keys,
 }
 
 fn fields(instruction: Instruction) -> &'static [Field] {
@@ -40,7 +48,7 @@ fn fields(instruction: Instruction) -> &'static [Field] {
         GetElement | SetElement => &[RegisterA, RegisterB, Element],
         NewTable | Call | CallMultiple => &[RegisterA, CountB, CountC],
         MakeList | Concat => &[RegisterA, RegisterB, CountC],
-        MakeRecord => &[RegisterA, RegisterB, Keys],
+        MakeRecord => &[RegisterA, RegisterB],
         SetList => &[RegisterA, RegisterB, CountC, Constant],
         IterateCall | Vararg | VarargSelect => &[RegisterA, CountC],
         JumpIfEqual | JumpUnlessEqual | JumpIfLess | JumpUnlessLess | JumpIfAtMost | JumpUnlessAtMost => {
@@ -51,40 +59,26 @@ fn fields(instruction: Instruction) -> &'static [Field] {
     }
 }
 
-/// Writes one line for each instruction. `lines` has an entry for each word.
-pub fn write<W: Copy + Into<Instruction>>(
-    out: &mut Formatter,
+/// The operands of the instruction at `position`, apart from a jump's target.
+pub fn operands<W: Copy + Into<Instruction>>(
     code: &[W],
-    lines: &[u32],
-    constant: impl Fn(&mut Formatter, W) -> fmt::Result,
-) -> fmt::Result {
-    for (position, instruction) in instructions(code) {
-        let Instruction { opcode, a, b, c, .. } = instruction;
-        let extra = &code[position + 1..position + instruction.width()];
-        let word = |out: &mut Formatter, &word: &W| out.write_str(" ").and_then(|()| constant(out, word));
-        write!(out, "{position:>4} [{}] {opcode:?}", lines[position])?;
-        for field in fields(instruction) {
-            match field {
-                Field::RegisterA => write!(out, " r{a}"),
-                Field::RegisterB => write!(out, " r{b}"),
-                Field::RegisterC => write!(out, " r{c}"),
-                Field::RegisterX => write!(out, " r{}", extra[0].into().a),
-                Field::UpvalueB => write!(out, " u{b}"),
-                Field::CountB => write_count(out, b),
-                Field::CountC => write_count(out, c),
-                Field::Element => write!(out, " {}", u32::from(c) + 1),
-                Field::Constant => word(out, &extra[0]),
-                Field::Keys => extra[1..].iter().try_for_each(|key| word(out, key)),
-            }?;
-        }
-        match instruction.target(position) {
-            Some(target) => writeln!(out, " -> {target}")?,
-            None => writeln!(out)?,
-        }
-    }
-    Ok(())
-}
-
-fn write_count(out: &mut Formatter, count: u16) -> fmt::Result {
-    if count == MULTIPLE { out.write_str(" all") } else { write!(out, " {count}") }
+    position: usize,
+) -> impl Iterator<Item = Operand<W>> {
+    let instruction: Instruction = code[position].into();
+    let (Instruction { a, b, c, .. }, extra) =
+        (instruction, &code[position + 1..position + instruction.width()]);
+    let count = |count| if count == MULTIPLE { Operand::All } else { Operand::Number(u32::from(count)) };
+    let single = fields(instruction).iter().map(move |field| match field {
+        Field::RegisterA => Operand::Register(a),
+        Field::RegisterB => Operand::Register(b),
+        Field::RegisterC => Operand::Register(c),
+        Field::RegisterX => Operand::Register(extra[0].into().a),
+        Field::UpvalueB => Operand::Upvalue(b),
+        Field::CountB => count(b),
+        Field::CountC => count(c),
+        Field::Element => Operand::Number(u32::from(c) + 1),
+        Field::Constant => Operand::Constant(extra[0]),
+    });
+    let keys = if instruction.opcode == Opcode::MakeRecord { &extra[1..] } else { &[] };
+    single.chain(keys.iter().copied().map(Operand::Constant))
 }

@@ -1,6 +1,8 @@
 //! The command line.
 
+mod diagnostic;
 mod editor;
+mod examine;
 mod interrupt;
 mod options;
 mod repl;
@@ -25,6 +27,8 @@ pub fn main() -> c_int {
     let succeeded = match Options::parse(&arguments) {
         Ok(options) => match options.command {
             Command::Run => session::run(&options),
+            Command::Examine(tool) => return examine::run(&options, tool),
+            Command::Pattern(pattern) => examine::pattern(pattern),
             Command::Help => print(&[b"usage: ", program, options::USAGE.as_bytes()]),
             Command::Version => print(&[VERSION.as_bytes()]),
         },

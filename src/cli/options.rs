@@ -1,5 +1,7 @@
 //! Reads the command's arguments.
 
+use crate::inspect::View;
+
 /// Follows `usage: ` and the program's name.
 pub const USAGE: &str = " [options] [script [args]]
 Available options are:
@@ -13,15 +15,34 @@ Available options are:
   --version  show the version and exit
   --         stop handling options
   -          execute stdin and stop handling options
+To look at files, at '-' or at '-e stat' without running them:
+  --check          report syntax errors
+  --scopes         list variables, and flag the writes that threads would share
+  --tokens         list tokens
+  --ast            print the syntax tree
+  --bytecode       list bytecode
+  --json           print any of the last four as JSON
+  --dump out       save the chunk to 'out', as string.dump does
+  --pattern text   list the program that a pattern compiles to
 ";
 
 /// What the command does.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Command {
+pub enum Command<'a> {
     #[default]
     Run,
     Help,
     Version,
+    Pattern(&'a [u8]),
+    Examine(Tool<'a>),
+}
+
+/// What to do with code in place of running it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool<'a> {
+    Check,
+    Dump(&'a [u8]),
+    Show(View),
 }
 
 /// Something to run before the script.
@@ -35,8 +56,11 @@ pub enum Step<'a> {
 pub struct Options<'a> {
     /// All of them, from the program's name on.
     pub arguments: &'a [Vec<u8>],
-    pub command: Command,
+    pub command: Command<'a>,
+    pub json: bool,
     pub steps: Vec<Step<'a>>,
+    /// What a tool reads. Nothing stands for standard input.
+    pub files: Vec<Option<&'a [u8]>>,
     /// The index of the script in `arguments`.
     pub script: Option<usize>,
     /// The script is `-`, and no `--` made that a file's name.
@@ -54,6 +78,37 @@ pub fn program_name(arguments: &[Vec<u8>]) -> &[u8] {
 impl<'a> Options<'a> {
     /// An error says what is wrong with the arguments.
     pub fn parse(arguments: &'a [Vec<u8>]) -> Result<Self, String> {
+        let options = Self::read(arguments)?;
+        let inputs = options.steps.len() + options.files.len();
+        let only_for_running =
+            options.interactive || options.steps.iter().any(|step| matches!(step, Step::Require(_)));
+        let problem = match options.command {
+            Command::Examine(Tool::Check | Tool::Dump(_)) | Command::Run | Command::Pattern(_)
+                if options.json =>
+            {
+                "'--json' goes with '--scopes', '--tokens', '--ast' or '--bytecode'"
+            }
+            Command::Examine(_) | Command::Pattern(_) if only_for_running => "this option runs no code",
+            Command::Examine(Tool::Dump(_)) if inputs != 1 => {
+                "'--dump' needs the output's name and one input"
+            }
+            Command::Examine(_) if inputs == 0 => "no input: give a file, '-' or '-e stat'",
+            Command::Pattern(_) if inputs > 0 || options.script.is_some() => {
+                "'--pattern' takes only a pattern"
+            }
+            _ => return Ok(options),
+        };
+        Err(problem.into())
+    }
+
+    fn choose(&mut self, command: Command<'a>) -> Result<(), String> {
+        match std::mem::replace(&mut self.command, command) {
+            Command::Pattern(_) | Command::Examine(_) => Err("give only one way to look at the code".into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn read(arguments: &'a [Vec<u8>]) -> Result<Self, String> {
         let mut options = Self { arguments, ..Self::default() };
         let mut rest = arguments.iter().map(Vec::as_slice).enumerate().skip(1);
         while let Some((index, argument)) = rest.next() {
@@ -66,6 +121,7 @@ impl<'a> Options<'a> {
                     .ok_or_else(|| format!("'{}' needs an argument", shown())),
                 _ => Ok(attached),
             };
+            let is_examining = matches!(options.command, Command::Examine(_));
             match argument {
                 [b'-', b'e', attached @ ..] => options.steps.push(Step::Execute(value(attached)?)),
                 [b'-', b'l', attached @ ..] => options.steps.push(Step::Require(value(attached)?)),
@@ -75,8 +131,18 @@ impl<'a> Options<'a> {
                 b"-jv" => options.jit_verbose = true,
                 b"--help" => options.command = Command::Help,
                 b"--version" => options.command = Command::Version,
+                b"--check" => options.choose(Command::Examine(Tool::Check))?,
+                b"--dump" => options.choose(Command::Examine(Tool::Dump(value(b"")?)))?,
+                b"--scopes" => options.choose(Command::Examine(Tool::Show(View::Scopes)))?,
+                b"--tokens" => options.choose(Command::Examine(Tool::Show(View::Tokens)))?,
+                b"--ast" => options.choose(Command::Examine(Tool::Show(View::Ast)))?,
+                b"--bytecode" => options.choose(Command::Examine(Tool::Show(View::Bytecode)))?,
+                b"--pattern" => options.choose(Command::Pattern(value(b"")?))?,
+                b"--json" => options.json = true,
+                b"--" if is_examining => options.files.extend(rest.by_ref().map(|(_, path)| Some(path))),
                 b"--" => return Ok(Self { script: rest.next().map(|(index, _)| index), ..options }),
                 [b'-', _, ..] => return Err(format!("unrecognized option '{}'", shown())),
+                _ if is_examining => options.files.push(Some(argument).filter(|&path| path != b"-")),
                 _ => return Ok(Self { script: Some(index), script_is_stdin: argument == b"-", ..options }),
             }
         }

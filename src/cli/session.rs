@@ -14,7 +14,7 @@ use crate::stdlib::system::{environment_variable, write_standard};
 use crate::vm::{LuaResult, Stack, Status, Vm, builtin};
 
 /// The main thread's stack is several times this, and it lets calls nest as deep as in 5.1.
-const NATIVE_BUDGET: usize = 2 << 20;
+pub const NATIVE_BUDGET: usize = 2 << 20;
 
 /// Where the session's frame keeps the message handler.
 const HANDLER: usize = 2;

@@ -138,7 +138,7 @@ fn refuse(heap: &Heap, chunk_name: &[u8], why: &str) -> LoadError {
         [DUMP_MARK, ..] => b"binary string",
         name => name,
     };
-    syntax_error(heap, |text| {
+    syntax_error(heap.allocator, |text| {
         [name, b": ", why.as_bytes()].iter().try_for_each(|part| text.extend_from_slice(part))
     })
 }

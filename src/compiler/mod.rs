@@ -19,13 +19,13 @@ mod statement;
 mod tests;
 
 pub use dump::dump;
-pub use names::{describe_register, listing};
+pub use names::{describe_register, operand_text};
 
 pub use crate::syntax::{Input, Reader, ReaderFailed};
 
 use crate::chunk_name::{SYNTAX_WIDTH, shorten};
 use crate::heap::{Gc, Heap, Prototype};
-use crate::memory::{List, OutOfMemory};
+use crate::memory::{Allocator, List, OutOfMemory};
 use crate::native_stack::StackFloor;
 use crate::syntax::{self, Goal, ParseError, append_formatted};
 use function::{Compiler, Refusal};
@@ -82,7 +82,7 @@ fn compile(
             Refusal::TooDeep => syntax::TOO_DEEP,
             Refusal::TooComplex => "function or expression too complex",
         };
-        located(heap, chunk_name, compiler.code.line, message.as_bytes())
+        located(heap.allocator, chunk_name, compiler.code.line, message.as_bytes())
     })
 }
 
@@ -91,19 +91,23 @@ fn explain(heap: &Heap, chunk_name: &[u8], error: ParseError) -> LoadError {
     match error {
         ParseError::OutOfMemory => LoadError::OutOfMemory,
         ParseError::ReaderFailed => LoadError::ReaderFailed,
-        ParseError::Syntax(error) => located(heap, chunk_name, error.line, &error.message),
+        ParseError::Syntax(error) => located(heap.allocator, chunk_name, error.line, &error.message),
     }
 }
 
-fn located(heap: &Heap, chunk_name: &[u8], line: u32, message: &[u8]) -> LoadError {
-    syntax_error(heap, |text| {
+/// The error for `message` at `line`.
+pub fn located(allocator: Allocator, chunk_name: &[u8], line: u32, message: &[u8]) -> LoadError {
+    syntax_error(allocator, |text| {
         text.extend_from_slice(&shorten(chunk_name, SYNTAX_WIDTH))?;
         append_formatted(text, format_args!(":{line}: "))?;
         text.extend_from_slice(message)
     })
 }
 
-fn syntax_error(heap: &Heap, write: impl FnOnce(&mut List<u8>) -> Result<(), OutOfMemory>) -> LoadError {
-    let mut text = List::new(heap.allocator);
+fn syntax_error(
+    allocator: Allocator,
+    write: impl FnOnce(&mut List<u8>) -> Result<(), OutOfMemory>,
+) -> LoadError {
+    let mut text = List::new(allocator);
     write(&mut text).map_or(LoadError::OutOfMemory, |()| LoadError::Syntax(text))
 }

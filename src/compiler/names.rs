@@ -1,10 +1,12 @@
-//! What a prototype says about itself: the variables behind its registers, and its listing.
+//! What a prototype says about itself: the variables behind its registers, and its operands as text.
 
 use std::fmt;
 
+use crate::bytecode::listing::Operand;
 use crate::bytecode::origin::{Source, trace};
 use crate::heap::{Gc, LuaString, Prototype, Value};
 use crate::number;
+use crate::printable::quoted;
 
 /// The variable whose value is in `register` when the instruction at `position` starts, as 5.1
 /// would name it: "local", "global", "field", "upvalue" or "method", and the name if it has one.
@@ -36,10 +38,14 @@ pub fn describe_register(
     }
 }
 
-/// The instructions of one function, one to a line.
-pub fn listing(prototype: Gc<Prototype>) -> impl fmt::Display {
-    fmt::from_fn(move |out| {
-        crate::bytecode::listing::write(out, prototype.code(), prototype.lines(), constant)
+/// An operand as a listing shows it.
+pub fn operand_text(operand: Operand<Value>) -> impl fmt::Display {
+    fmt::from_fn(move |out| match operand {
+        Operand::Register(index) => write!(out, "r{index}"),
+        Operand::Upvalue(index) => write!(out, "u{index}"),
+        Operand::Number(number) => write!(out, "{number}"),
+        Operand::All => out.write_str("all"),
+        Operand::Constant(value) => constant(out, value),
     })
 }
 
@@ -47,7 +53,7 @@ fn constant(out: &mut fmt::Formatter, value: Value) -> fmt::Result {
     if let Some(number) = value.as_number() {
         write!(out, "{}", number::format(number).escape_ascii())
     } else if let Some(string) = value.as_string() {
-        write!(out, "\"{}\"", string.bytes().escape_ascii())
+        write!(out, "{}", quoted(string.bytes()))
     } else if let Some(boolean) = value.as_boolean() {
         write!(out, "{boolean}")
     } else if let Some(prototype) = value.as_prototype() {

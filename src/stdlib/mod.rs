@@ -4,6 +4,7 @@ pub mod base;
 pub mod bit;
 pub mod coroutine;
 pub mod debug;
+mod inspect;
 pub mod io;
 pub mod load;
 pub mod math;
@@ -29,6 +30,9 @@ pub const LIBRARIES: &[(&str, &Builtin)] = &[
     ("debug", builtin!(debug::open)),
     ("bit", builtin!(bit::open)),
 ];
+
+/// The modules that `require` finds before it looks for a Lua file.
+const BUILT_IN_MODULES: &[(&str, &Builtin)] = &[("perilune.inspect", builtin!(inspect::open))];
 
 /// `luaL_openlibs`.
 pub fn open_all(stack: Stack) -> LuaResult<()> {

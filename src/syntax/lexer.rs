@@ -8,7 +8,7 @@ use super::input::Input;
 use super::token::{Span, Token, TokenKind};
 use crate::number;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 static IS_WORD_BYTE: [bool; 256] = {
     let mut table = [false; 256];

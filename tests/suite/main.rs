@@ -3,6 +3,7 @@
 mod c_hosts;
 mod generated;
 mod headers;
+mod inspecting;
 mod lua_scripts;
 mod saved_scripts;
 mod server;

@@ -8,7 +8,7 @@ fn check(body: &str, expected: &str) {
     let heap = Heap::standalone().unwrap();
     let parameters = if body.contains("...") { "a, b, c, ..." } else { "a, b, c" };
     let main = try_load(&heap, format!("return function({parameters}) {body} end").as_bytes()).unwrap();
-    let text = listing(family(main)[1]).to_string();
+    let text = listing(family(main)[1]);
     let mut found = text.lines().map(|line| line.split_once("] ").unwrap().1).collect::<Vec<_>>();
     found.pop();
     assert_eq!(found.join("; "), expected, "{body}");

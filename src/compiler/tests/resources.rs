@@ -78,6 +78,6 @@ fn a_load_can_be_retried_after_any_refusal() {
             refusals += 1;
         };
         assert!(refusals > 100);
-        assert_eq!(listing(family(loaded)[1]).to_string(), listing(family(expected)[1]).to_string());
+        assert_eq!(listing(family(loaded)[1]), listing(family(expected)[1]));
     }
 }

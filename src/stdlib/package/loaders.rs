@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use super::module_name;
 use crate::heap::{CFunction, Gc, LuaString, Value};
+use crate::stdlib::BUILT_IN_MODULES;
 use crate::stdlib::load::load_file;
 use crate::stdlib::system::{c_string, returned_text};
 use crate::vm::{Buffer, Builtin, LuaResult, Raised, Stack, builtin};
@@ -62,6 +63,9 @@ fn broken(stack: Stack, name: Gc<LuaString>, file: Gc<LuaString>) -> Raised {
 
 fn lua_module(stack: Stack) -> LuaResult<usize> {
     let name = module_name(stack)?;
+    if let Some((_, open)) = BUILT_IN_MODULES.iter().find(|module| module.0.as_bytes() == name.bytes()) {
+        return stack.push_builtin(open, 0).map(|_| 1);
+    }
     let Some(file) = find_file(stack, name.bytes(), "path")? else { return Ok(1) };
     stack.protect(|| load_file(stack, Some(c_string(file)))).map(|_| 1).map_err(|_| broken(stack, name, file))
 }

@@ -1,0 +1,125 @@
+//! The options that look at code without running it.
+
+use std::ffi::{OsStr, c_int};
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::diagnostic;
+use super::options::{Options, Step, Tool, program_name};
+use super::session::NATIVE_BUDGET;
+use crate::compiler::{self, DUMP_MARK};
+use crate::heap::Heap;
+use crate::inspect::{self, Failure, Source, View};
+use crate::memory::{Allocator, List, OutOfMemory};
+use crate::native_stack::StackFloor;
+use crate::printable::plain;
+
+/// The exit status of `--scopes` for an input that it could not survey, since 1 means findings.
+const SCOPES_FAILED: c_int = 2;
+
+#[derive(Clone, Copy)]
+enum Input<'a> {
+    Code(&'a [u8]),
+    File(Option<&'a [u8]>),
+}
+
+enum Problem {
+    /// A diagnostic, ready to show.
+    Syntax(String),
+    Other(String),
+}
+
+impl From<OutOfMemory> for Problem {
+    fn from(_: OutOfMemory) -> Self {
+        Self::Other("not enough memory".into())
+    }
+}
+
+fn cannot(action: &str, name: &[u8]) -> impl FnOnce(io::Error) -> Problem {
+    move |error| Problem::Other(format!("cannot {action} {}: {error}", plain(name)))
+}
+
+/// Applies `tool` to every input, and returns the worst exit status.
+pub fn run(options: &Options, tool: Tool) -> c_int {
+    let codes = options.steps.iter().map(|(Step::Execute(code) | Step::Require(code))| Input::Code(code));
+    let statuses = codes.chain(options.files.iter().map(|&path| Input::File(path))).map(|input| {
+        examine(input, tool, options.json).unwrap_or_else(|problem| {
+            match problem {
+                Problem::Syntax(text) => eprintln!("{text}"),
+                Problem::Other(text) => eprintln!("{}: {text}", plain(program_name(options.arguments))),
+            }
+            if tool == Tool::Show(View::Scopes) { SCOPES_FAILED } else { libc::EXIT_FAILURE }
+        })
+    });
+    statuses.max().unwrap_or(libc::EXIT_SUCCESS)
+}
+
+/// The input's chunk name and bytes.
+fn read(input: Input) -> Result<(Vec<u8>, Vec<u8>), Problem> {
+    Ok(match input {
+        Input::Code(code) => (b"=(command line)".into(), code.into()),
+        Input::File(Some(path)) => {
+            ([b"@", path].concat(), std::fs::read(OsStr::from_bytes(path)).map_err(cannot("read", path))?)
+        }
+        Input::File(None) => {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes).map_err(cannot("read", b"stdin"))?;
+            (b"=stdin".into(), bytes)
+        }
+    })
+}
+
+fn examine(input: Input, tool: Tool, json: bool) -> Result<c_int, Problem> {
+    let ((name, bytes), heap) = (read(input)?, Heap::standalone()?);
+    let is_file = matches!(input, Input::File(_));
+    let source = Source::new(&bytes, &name, is_file, &heap, StackFloor::below_here(NATIVE_BUDGET))?;
+    let explain = |failure| match failure {
+        Failure::OutOfMemory => OutOfMemory.into(),
+        Failure::Syntax { message, offset } => Problem::Syntax(diagnostic::render(&source, &message, offset)),
+    };
+    match tool {
+        Tool::Check => drop(source.compile().map_err(explain)?),
+        Tool::Dump(path) => {
+            let mut dump = List::new(heap.allocator);
+            compiler::dump(source.compile().map_err(explain)?, &mut dump)?;
+            save_dump(OsStr::from_bytes(path).as_ref(), &dump).map_err(cannot("write", path))?;
+        }
+        Tool::Show(view) => {
+            let document = view.build(&source).map_err(explain)?;
+            let printed = if json {
+                print(format_args!("{}\n", document.root().json()))
+            } else {
+                print(view.text(&document))
+            };
+            printed.map_err(cannot("write", b"stdout"))?;
+            return Ok(document.root().field("shared_writes").children().next().is_some().into());
+        }
+    }
+    Ok(libc::EXIT_SUCCESS)
+}
+
+/// With the two names swapped or the same, writing would destroy the source.
+fn save_dump(path: &Path, dump: &[u8]) -> io::Result<()> {
+    if path == "-" {
+        return io::stdout().write_all(dump).and_then(|()| io::stdout().flush());
+    }
+    let mut first = [DUMP_MARK];
+    if path.is_file() && File::open(path)?.read(&mut first)? > 0 && first != [DUMP_MARK] {
+        return Err(io::Error::other("the file exists and is not a dump"));
+    }
+    std::fs::write(path, dump)
+}
+
+fn print(text: impl Display) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write!(out, "{text}").and_then(|()| out.flush())
+}
+
+/// Lists the program of a pattern, and says whether it could.
+pub fn pattern(pattern: &[u8]) -> bool {
+    let program = inspect::pattern(pattern, Allocator::system()).or(Err(io::ErrorKind::OutOfMemory.into()));
+    program.and_then(print).inspect_err(|error| eprintln!("cannot list the pattern: {error}")).is_ok()
+}
