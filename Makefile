@@ -27,7 +27,8 @@ serve-load: $(RELEASE)/server
 
 HEADERS ?= include
 headers:
-	$(CARGO) run --quiet --locked --manifest-path tools/headers/Cargo.toml --target-dir $(RELEASE)/../headers $(HEADERS)
+	$(CARGO) run --quiet --locked --manifest-path tools/headers/Cargo.toml --example generate \
+		--target-dir $(RELEASE)/../headers $(HEADERS)
 
 test: all
 	$(CARGO) test
@@ -42,14 +43,16 @@ differential: all
 
 hosts: all
 	tests/hosts/check $(SUBJECT)
+	tests/install/check
 
 lint:
 	$(CARGO) fmt --check
+	$(CARGO) fmt --check --manifest-path tools/headers/Cargo.toml
 	$(CARGO) clippy --all-targets -- -D warnings
 	luacheck --quiet .
 	ruff check
 	mypy
-	shellcheck .ci/run examples/server/load tests/stress/check
+	shellcheck .ci/run tests/install/check examples/server/load tests/stress/check
 	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
 	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
 

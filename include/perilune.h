@@ -23,54 +23,34 @@
 
 /* What a request may use between resets. Zero means no limit. */
 typedef struct perilune_Limits {
-    /**
-     * Seconds of running, which excludes the time spent suspended.
-     */
+    /* Seconds of running, which excludes the time spent suspended. */
     double time;
-    /**
-     * Bytes allocated, garbage included.
-     */
+    /* Bytes allocated, garbage included. */
     size_t bytes;
-    /**
-     * Seconds that one `lua_resume` may run before it returns PERILUNE_PREEMPTED.
-     */
+    /* Seconds that one `lua_resume` may run before it returns PERILUNE_PREEMPTED. */
     double slice;
-    /**
-     * Keep the figures of `perilune_usage` even if nothing is limited.
-     */
+    /* Keep the figures of `perilune_usage` even if nothing is limited. */
     bool measure;
 } perilune_Limits;
 
 /* What a request has used since it was made or reset. */
 typedef struct perilune_Usage {
-    /**
-     * Seconds of running.
-     */
+    /* Seconds of running. */
     double time;
-    /**
-     * Bytes allocated, garbage included.
-     */
+    /* Bytes allocated, garbage included. */
     size_t bytes;
 } perilune_Usage;
 
 /* Figures for a whole state. */
 typedef struct perilune_Statistics {
-    /**
-     * Bytes held from the allocator, which is what the memory limit counts.
-     */
+    /* Bytes held from the allocator, which is what the memory limit counts. */
     size_t heap_bytes;
-    /**
-     * Bytes of objects, as `collectgarbage("count")` has it.
-     */
+    /* Bytes of objects, as `collectgarbage("count")` has it. */
     size_t object_bytes;
-    /**
-     * Threads that the collector has not found dead, the main one included.
-     */
+    /* Threads that the collector has not found dead, the main one included. */
     size_t threads;
     size_t collections;
-    /**
-     * Seconds of the collector's longest pause.
-     */
+    /* Seconds of the collector's longest pause. */
     double longest_pause;
 } perilune_Statistics;
 

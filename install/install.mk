@@ -1,5 +1,5 @@
-# `make install` and `make uninstall`. Nothing here has a name that the system's Lua uses, apart
-# from the two libraries in a folder of their own, which the loader searches only when told to.
+# `make install` and `make uninstall`. Files with the names of the system's Lua go only under
+# lib/perilune, where nothing looks unless it is told to.
 PREFIX ?= /usr/local
 ROOT := $(if $(filter /%,$(firstword $(PREFIX))),,$(CURDIR)/)$(PREFIX)
 BINDIR ?= $(ROOT)/bin
@@ -11,7 +11,8 @@ VERSION := $(shell sed -n '1,/^version/s/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libperilune.so.0
 SHARED := libperilune.so.$(VERSION)
 SYSTEM_LIBRARIES := -lm -ldl -lpthread
-COMPAT := $(DESTDIR)$(LIBDIR)/perilune/compat
+PRIVATE := $(DESTDIR)$(LIBDIR)/perilune
+COMPAT := $(PRIVATE)/compat
 STAGE := $(RELEASE)/install
 
 .PHONY: install uninstall
@@ -39,7 +40,7 @@ escaped = $(subst $() ,\ ,$(1))
 
 install: $(STAGE)/$(SHARED) $(STAGE)/libluajit-5.1.so.2
 	install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(INCLUDEDIR)/perilune" "$(DESTDIR)$(LIBDIR)/pkgconfig" \
-		"$(DESTDIR)$(MANDIR)/man1" "$(COMPAT)"
+		"$(DESTDIR)$(MANDIR)/man1" "$(COMPAT)" "$(PRIVATE)/bin"
 	install -m 755 $(RELEASE)/perilune "$(DESTDIR)$(BINDIR)"
 	install -m 644 include/* "$(DESTDIR)$(INCLUDEDIR)/perilune"
 	install -m 644 install/perilune.1 "$(DESTDIR)$(MANDIR)/man1"
@@ -48,6 +49,8 @@ install: $(STAGE)/$(SHARED) $(STAGE)/libluajit-5.1.so.2
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libperilune.so"
 	install -m 644 $(STAGE)/libluajit-5.1.so.2 "$(COMPAT)"
 	ln -sf ../../$(SONAME) "$(COMPAT)/liblua5.1.so.0"
+	ln -sfr "$(DESTDIR)$(BINDIR)/perilune" "$(PRIVATE)/bin/lua5.1"
+	ln -sfnr "$(DESTDIR)$(INCLUDEDIR)/perilune" "$(PRIVATE)/include"
 	printf '%s\n' "prefix=$(call escaped,$(ROOT))" "libdir=$(call escaped,$(LIBDIR))" \
 		"includedir=$(call escaped,$(INCLUDEDIR))" 'compatdir=$${libdir}/perilune/compat' '' \
 		'Name: Perilune' 'Description: A Lua 5.1 runtime for servers' 'Version: $(VERSION)' \
@@ -59,6 +62,6 @@ uninstall:
 	rm -f "$(DESTDIR)$(BINDIR)/perilune" "$(DESTDIR)$(MANDIR)/man1/perilune.1" \
 		$(foreach name,$(notdir $(wildcard include/*)),"$(DESTDIR)$(INCLUDEDIR)/perilune/$(name)") \
 		$(foreach name,libperilune.a libperilune.so $(SONAME) $(SHARED) pkgconfig/perilune.pc,"$(DESTDIR)$(LIBDIR)/$(name)") \
-		"$(COMPAT)/liblua5.1.so.0" "$(COMPAT)/libluajit-5.1.so.2"
-	for folder in "$(DESTDIR)$(INCLUDEDIR)/perilune" "$(COMPAT)" "$(DESTDIR)$(LIBDIR)/perilune"; do \
+		"$(COMPAT)/liblua5.1.so.0" "$(COMPAT)/libluajit-5.1.so.2" "$(PRIVATE)/bin/lua5.1" "$(PRIVATE)/include"
+	for folder in "$(DESTDIR)$(INCLUDEDIR)/perilune" "$(COMPAT)" "$(PRIVATE)/bin" "$(PRIVATE)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done

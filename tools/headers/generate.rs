@@ -19,7 +19,7 @@ const HEADERS: [(&str, &str, &[ItemType]); 4] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let output = std::env::args_os().nth(1).ok_or("usage: perilune-headers FOLDER")?;
+    let output = std::env::args_os().nth(1).ok_or("usage: generate FOLDER")?;
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     for (name, module, items) in HEADERS {
         let mut config = Config::from_file(here.join("cbindgen.toml"))?;
@@ -33,7 +33,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             .replace("const const char * *", "const char *const *")
             .replace("char * ", "char *")
             .replace("/**\n *", "/*")
-            .replace("\n */", " */");
+            .replace("\n */", " */")
+            .replace("/**\n     *", "/*")
+            .replace("\n     */", " */");
         let template = fs::read_to_string(here.join("templates").join(name))?;
         let notice = format!(
             "/* `make headers` writes this file from src/capi and tools/headers/templates/{name}. */"
