@@ -84,8 +84,16 @@ fn push_environment(stack: Stack, closer: &'static Builtin) -> LuaResult<Gc<Tabl
 }
 
 fn open_file(path: &CStr, mode: &CStr) -> file::Stream {
+    // glibc's `m` maps the file, so reading would crash once it is cut short. What follows a comma
+    // makes a wide stream, which byte functions must not be given.
+    let letters = mode.to_bytes().iter().take_while(|&&letter| letter != b',').take(7);
+    let mut plain = [0u8; 8];
+    plain
+        .iter_mut()
+        .zip(letters)
+        .for_each(|(slot, &letter)| *slot = if letter == b'm' { b' ' } else { letter });
     // SAFETY: both are C strings.
-    unsafe { libc::fopen(path.as_ptr(), mode.as_ptr()) }
+    unsafe { libc::fopen(path.as_ptr(), plain.as_ptr().cast()) }
 }
 
 fn open_pipe(command: &CStr, mode: &CStr) -> file::Stream {
