@@ -47,6 +47,21 @@ case("hooks", function()
   values(coroutine.resume(thread))(false, "stopped")
 end)
 
+case("the first line event sees arg and the first locals", function()
+  local function f(...)
+    local unset
+    return unset
+  end
+  local seen
+  debug.sethook(function()
+    if debug.getinfo(2, "f").func ~= f or seen then return end
+    seen = { select(2, debug.getlocal(2, 1)).n, (debug.getlocal(2, 2)) }
+  end, "l")
+  f(1, 2, 3)
+  debug.sethook()
+  values(unpack(seen))(3, "unset")
+end)
+
 case("traceback", function()
   local thread = coroutine.create(loadstring("local function inner()\n coroutine.yield()\nend\ninner()", "=code"))
   coroutine.resume(thread)

@@ -49,6 +49,20 @@ case("files", function()
   raises("cannot open /no/such.lua", dofile, "/no/such.lua")
 end)
 
+case("a first line that starts with # may be of any length", function()
+  local path, code = os.tmpname(), "return debug.getinfo(1).currentline"
+  for _, length in ipairs({ 0, 4093, 4094, 4095, 4096, 10000 }) do
+    for body, line in pairs({ [code] = 2, [string.dump(loadstring(code))] = 1 }) do
+      local file = assert(io.open(path, "wb"))
+      file:write("#", ("!"):rep(length), "\n", body)
+      file:close()
+      equal(dofile(path), line)
+    end
+  end
+  os.remove(path)
+  values(loadfile("/"))(nil, "cannot read /: Is a directory")
+end)
+
 case("require loads once", function()
   with_file("loads = (loads or 0) + 1 return { name = ... }", function(path)
     local saved = package.path

@@ -1,6 +1,8 @@
 //! The integration tests, in one binary so that the crate is linked once. A module per topic.
 
 mod c_hosts;
+#[cfg(feature = "cli")]
+mod command_line;
 mod generated;
 mod headers;
 mod inspecting;
