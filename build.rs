@@ -11,7 +11,12 @@ fn main() {
     if matches!(env::var("OPT_LEVEL").as_deref(), Ok("2" | "3")) {
         println!("cargo::rustc-cfg=threaded");
     }
-    if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
+    println!("cargo::rustc-check-cfg=cfg(jit)");
+    let is_x86_64 = env::var("CARGO_CFG_TARGET_ARCH").as_deref() == Ok("x86_64");
+    if is_x86_64 && env::var_os("CARGO_FEATURE_JIT").is_some() {
+        println!("cargo::rustc-cfg=jit");
+    }
+    if !is_x86_64 {
         println!("cargo::rerun-if-changed=src/vm/guard.c");
         cc::Build::new().file("src/vm/guard.c").compile("perilune_guard");
     }

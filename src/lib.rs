@@ -11,6 +11,8 @@ mod compiler;
 mod hash;
 mod heap;
 mod inspect;
+#[cfg_attr(not(jit), path = "jit/absent.rs")]
+mod jit;
 mod memory;
 mod native_stack;
 mod number;

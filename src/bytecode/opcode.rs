@@ -199,8 +199,9 @@ opcodes! {
     /// Made only by the VM: continues after a call that a metamethod, `pcall`, a coroutine or the
     /// host made. `a` says how.
     Continue = 0,
-    /// Made only by the JIT: continues in machine code.
-    Resume = 2,
+    /// Made only by the JIT: continues in machine code. The extra words are that code, the position
+    /// that it stands for, and the code for a return from other compiled code.
+    Resume = 3,
 }
 
 /// What a conditional jump of two operands asks about `R[a]`.

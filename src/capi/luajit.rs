@@ -61,7 +61,7 @@ pub extern "C" fn perilune_luajit_upvaluejoin(
             return Err(stack.vm.frozen("upvalue", closure.prototype.upvalues()[index].name.into()));
         }
         stack.vm.heap.replace_upvalue(closure, index, new);
-        stack.vm.forget_assumptions();
+        stack.vm.jit.constant_changed();
         Ok(())
     });
 }

@@ -62,6 +62,8 @@ fn enter(stack: Stack) -> LuaResult<usize> {
     let options = unsafe { &*std::ptr::with_exposed_provenance::<Options>(address) };
     crate::stdlib::open_all(stack)?;
     stack.push_builtin(builtin!(add_traceback), 0)?;
+    stack.vm.set_jit_enabled(!options.jit_off);
+    stack.vm.jit.set_verbose(options.jit_verbose);
     let session = Session { stack, program: Some(program_name(options.arguments)) };
     stack.give(session.follow(options).is_ok())
 }

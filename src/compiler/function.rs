@@ -222,7 +222,11 @@ impl<'a> Compiler<'a> {
                 }
             };
             let name = self.string(self.tree[capture.variable].name);
-            self.upvalues.push(UpvalueDescription { name, source })?;
+            self.upvalues.push(UpvalueDescription {
+                name,
+                source,
+                is_assigned: self.tree[capture.variable].assigned,
+            })?;
             next = capture.next;
         }
         Ok(())

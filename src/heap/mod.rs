@@ -27,10 +27,9 @@ use std::ptr::{self, NonNull};
 
 pub use collector::{Pace, Safety};
 pub use function::{CFunction, Closure, Native, Upvalue};
-pub use layout::{KeySource, Layout, NUMBER_KEYS, SHARED, VACANT};
+pub use layout::{KeySource, Layout, NUMBER_KEYS, VACANT};
 pub use metamethod::Metamethod;
 pub use object::{BLACK, FROZEN, Gc, Header, Kind, Slots};
-pub use pages::SizeClass;
 pub use prototype::{LocalDescription, Origin, Prototype, PrototypeParts, UpvalueDescription, UpvalueSource};
 pub use request::{Limits, Request, Stop, Usage};
 pub use roots::Roots;

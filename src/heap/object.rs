@@ -174,6 +174,13 @@ impl Slots {
         Self(first)
     }
 
+    /// # Safety
+    /// `address` meets the type's contract.
+    #[cfg(jit)]
+    pub unsafe fn from_address(address: usize) -> Self {
+        Self(address as *mut Value)
+    }
+
     #[inline(always)]
     pub fn as_ptr(self) -> *mut Value {
         self.0

@@ -170,7 +170,7 @@ impl Heap {
     }
 
     #[inline(always)]
-    pub(super) fn allocate_cell(&self, class: SizeClass) -> Result<NonNull<u8>, OutOfMemory> {
+    pub fn allocate_cell(&self, class: SizeClass) -> Result<NonNull<u8>, OutOfMemory> {
         self.take_cell(class).map_or_else(|| self.refill(class), Ok)
     }
 

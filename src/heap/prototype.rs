@@ -17,6 +17,8 @@ pub enum UpvalueSource {
 pub struct UpvalueDescription {
     pub name: Gc<LuaString>,
     pub source: UpvalueSource,
+    /// Some statement assigns to the variable after its declaration.
+    pub is_assigned: bool,
 }
 
 /// A local variable, which is in scope for the words from `start` up to `end`.
@@ -63,8 +65,6 @@ pub struct Prototype {
     local_count: u32,
     /// The JIT's index for its record of this function, or zero.
     pub record: Cell<u32>,
-    /// Keeps alive the objects that compiled code mentions. A store needs [`Heap::barrier`].
-    pub retained: Cell<Value>,
     /// The machine code that runs a call, or zero.
     pub entry: Cell<usize>,
     pub frame_size: u16,
@@ -126,6 +126,11 @@ unsafe fn append<T: Copy>(place: *mut u8, items: &[T]) -> *mut u8 {
 }
 
 impl Heap {
+    /// Makes shrinking leave room for a frame of `size` slots.
+    pub fn allow_frame(&self, size: usize) {
+        self.largest_frame.update(|largest| largest.max(size.try_into().unwrap_or(u16::MAX)));
+    }
+
     pub fn new_prototype(&self, parts: &PrototypeParts) -> Result<Gc<Prototype>, OutOfMemory> {
         assert!(parts.lines.len() == parts.code.len() && parts.upvalues.len() <= u8::MAX.into());
         let length = i32::try_from(parts.code.len()).map_err(|_| OutOfMemory)?;
@@ -134,13 +139,13 @@ impl Heap {
             + size_of_val(parts.locals)
             + size_of_val(parts.lines);
         let cell = self.allocate(size_of::<Prototype>() + tail)?;
-        self.largest_frame.set(self.largest_frame.get().max(parts.frame_size));
+        self.allow_frame(parts.frame_size.into());
         let prototype = Prototype {
             header: Header::new(Kind::Prototype, parts.upvalues.len() as u8, length as u32),
             origin: parts.origin.clone(),
             local_count: parts.locals.len() as u32,
             record: Cell::new(0),
-            retained: Cell::new(Value::NIL),
+
             entry: Cell::new(0),
             frame_size: parts.frame_size,
             parameters: parts.parameters,

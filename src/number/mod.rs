@@ -49,10 +49,11 @@ pub fn modulo(dividend: f64, divisor: f64) -> f64 {
 /// The 32 bits that the `bit` library sees in a number: rounded to even, and wrapped.
 #[inline(always)]
 pub fn to_bits(number: f64) -> i32 {
-    /// Adding this leaves the integer in the low bits of the mantissa.
-    const SHIFT: f64 = (3u64 << 51) as f64;
-    (number + SHIFT).to_bits() as i32
+    (number + BITS_SHIFT).to_bits() as i32
 }
+
+/// Adding this to a number leaves its integer in the low bits of the mantissa.
+pub const BITS_SHIFT: f64 = (3u64 << 51) as f64;
 
 /// The bytes from position `first` to `last` of a string, where negative ones count from the end.
 #[inline(always)]
@@ -61,4 +62,20 @@ pub fn byte_range(length: usize, first: i64, last: i64) -> std::ops::Range<usize
         |position: i64| if position < 0 { (position + length as i64 + 1).max(0) } else { position };
     let end = (absolute(last) as usize).min(length);
     (absolute(first).max(1) as usize - 1).min(end)..end
+}
+
+/// Lua's `^` operator: C's `pow`, which is skipped for a square that it is sure to agree on.
+#[inline]
+pub fn power(base: f64, exponent: f64) -> f64 {
+    if exponent == 2.0 && (1e-20..1e20).contains(&base.abs()) {
+        // Splitting the base into halves gives the product's rounding error exactly.
+        let (square, spread) = (base * base, base * 134_217_729.0);
+        let high = spread - (spread - base);
+        let error = (high * high - square) + 2.0 * high * (base - high) + (base - high) * (base - high);
+        // `pow` is within 0.52 units of the last place, so it can differ only near a tie.
+        if error.abs() < 0.47 * (square - square.next_down()) {
+            return square;
+        }
+    }
+    base.powf(std::hint::black_box(exponent))
 }

@@ -10,6 +10,7 @@ impl Vm {
     /// Drops the VM's weak references. Runs when marking has ended.
     pub(super) fn forget_unmarked(&self) {
         self.names.forget_unmarked(&self.heap);
+        self.jit.forget_unmarked(&self.heap);
         self.patterns.forget_unmarked(&self.heap);
     }
 
@@ -31,18 +32,22 @@ impl Vm {
         if !heap.signals.take(Signal::Collect) {
             return Ok(());
         }
+        self.advance_collector(Safety::SafePoint);
         if self.stress {
-            if !heap.pace.stopped.get() {
-                self.pausing(|| heap.collect_for_stress(Safety::SafePoint, &|| self.forget_unmarked()));
-            }
             // A stack that cannot move only makes the test weaker.
             let _ = heap.resize_stack(self.running(), self.running().capacity());
-        } else if heap.wants_step() {
-            self.pausing(|| heap.collect_step(&|| self.forget_unmarked()));
         }
         let result = if self.finalizing.get() { Ok(()) } else { self.run_finalizers(FINALIZERS_PER_STEP) };
-        self.ask_to_finalize();
-        result
+        result.inspect(|()| self.ask_to_finalize())
+    }
+
+    pub(super) fn advance_collector(&self, safety: Safety) {
+        let (heap, observer) = (&self.heap, &|| self.forget_unmarked());
+        if self.stress && !heap.pace.stopped.get() {
+            self.pausing(|| heap.collect_for_stress(safety, observer));
+        } else if heap.wants_step() {
+            self.pausing(|| heap.collect_step(safety, observer));
+        }
     }
 
     /// `collectgarbage("collect")`.
@@ -81,8 +86,8 @@ impl Vm {
             waiting.try_for_each(|_| self.stack(self.running()).run_one_finalizer())
         };
         self.finalizing.set(was_finalizing);
-        self.ask_to_finalize();
-        result
+        // After an error the rest wait for the next step, and do not run as soon as it is caught.
+        result.inspect(|()| self.ask_to_finalize())
     }
 
     /// Finalizes every userdata, newest first, ignoring errors. Those that this makes get no `__gc`.

@@ -1,6 +1,7 @@
 //! Walks a thread's call frames, from the innermost outward.
 
 use super::link::{Continuation, Link, Marker, Pc, function_of, original_base};
+use crate::bytecode::Opcode;
 use crate::heap::{Gc, Prototype, Slots, StackOffset, Thread, Value};
 
 /// One call in progress. It stays right while the stack moves, and until the call returns.
@@ -67,6 +68,13 @@ impl Frame {
         Some(Self { thread, base: thread.offset_of(caller), end: thread.offset_of(end), position })
     }
 
+    /// Drops the frames above this one, and leaves their slots as temporaries.
+    #[cfg(jit)]
+    pub(super) fn make_innermost(self) {
+        self.thread.base.set(self.slots());
+        self.thread.position.set(self.position);
+    }
+
     /// For a Lua frame: its prototype, and the index in the code of the running instruction.
     #[inline]
     pub fn instruction(self) -> Option<(Gc<Prototype>, usize)> {
@@ -86,5 +94,9 @@ impl Frame {
 #[inline]
 pub fn index_in(prototype: Gc<Prototype>, pc: Pc) -> usize {
     let index = pc.address().wrapping_sub(Pc::start_of(prototype).address()) / size_of::<Value>();
-    if index < prototype.code().len() { index } else { (*pc.following()).offset() as usize }
+    match pc.opcode {
+        _ if index < prototype.code().len() => index,
+        Opcode::Resume => pc.word(2).bits() as usize,
+        _ => (*pc.following()).offset() as usize,
+    }
 }

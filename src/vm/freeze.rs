@@ -87,7 +87,6 @@ impl Vm {
     pub(super) fn try_freeze(&self, values: impl Iterator<Item = Value>) -> Result<(), OutOfMemory> {
         let mut walk = Walk { vm: self, frozen: List::new(self.heap.allocator) };
         walk.run(values).inspect_err(|_| walk.frozen.iter().for_each(|object| object.lower(FROZEN)))?;
-        self.forget_assumptions();
         Ok(())
     }
 
@@ -101,7 +100,6 @@ impl Vm {
         self.heap.set_metatable(exempt, Some(exempt));
         self.raw_set(exempt, table.into(), Value::TRUE)?;
         table.header.lower(FROZEN);
-        self.forget_assumptions();
         Ok(())
     }
 

@@ -315,3 +315,20 @@ impl Marker {
         self.0.first().bits() as usize >> 32
     }
 }
+
+#[cfg(jit)]
+impl Link {
+    pub fn bits(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// `bits` came from [`Link::bits`].
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits as usize)
+    }
+
+    /// A link to `pc` with as many tail calls as this one.
+    pub fn redirected(self, pc: Pc) -> Self {
+        Self(self.tail_calls() << 48 | pc.address())
+    }
+}

@@ -26,6 +26,7 @@ impl Stack<'_> {
         });
         vm.depth.set(vm.depth.get() - 1);
         let closure = loaded??;
+        vm.jit.loaded(closure.prototype);
         self.push(closure).map(|()| closure)
     }
 }

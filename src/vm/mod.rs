@@ -14,6 +14,8 @@ mod builtin;
 mod call;
 mod catch;
 mod collect;
+#[cfg(jit)]
+pub mod compiled;
 mod concat;
 mod coroutine;
 mod debug;
@@ -53,6 +55,7 @@ pub use stack::Stack;
 pub use text::{Buffer, Piece};
 
 use crate::heap::{CFunction, Gc, Heap, Position, Table, Thread, Value};
+use crate::jit::Jit;
 use crate::memory::{AllocateFunction, List, OutOfMemory};
 use crate::native_stack::StackFloor;
 
@@ -105,7 +108,7 @@ pub struct Vm {
     hook_yield: Cell<bool>,
     /// Collect, and move the stack, at every chance.
     stress: bool,
-    jit_enabled: Cell<bool>,
+    pub jit: Jit,
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
     libraries: Cell<Option<List<libraries::Library>>>,
@@ -139,7 +142,7 @@ impl Vm {
                 finalizing: Cell::new(false),
                 hook_yield: Cell::new(false),
                 stress: mode == "stress",
-                jit_enabled: Cell::new(true),
+                jit: Jit::new(),
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
                 libraries: Cell::new(None),
@@ -231,7 +234,7 @@ impl Vm {
 
     /// Allows or forbids running machine code in this state.
     pub fn set_jit_enabled(&self, enabled: bool) {
-        self.jit_enabled.set(enabled);
+        self.jit.set_enabled(enabled);
     }
 
     /// The bound on native recursion for work that starts here.

@@ -111,11 +111,16 @@ impl Vm {
             }
             upvalue.location.get().put(value);
             self.heap.barrier(upvalue);
+            if !closure.prototype.upvalues()[number - 1].is_assigned {
+                self.jit.constant_changed();
+            }
         } else if let Some(native) = function.as_native() {
             native.upvalues()[number - 1].set(value);
             self.heap.barrier(native);
+            if native.builtin().is_some() {
+                self.jit.constant_changed();
+            }
         }
-        self.forget_assumptions();
         Ok(Some(name))
     }
 
@@ -125,12 +130,7 @@ impl Vm {
         let (name, slot) = frame.prototype().and(frame.variable(number))?;
         self.heap.touch(frame.thread);
         slot.set(value);
-        self.forget_assumptions();
+        self.jit.frame_changed();
         Some(name)
     }
-
-    /// Call this after a change that no Lua statement can make, such as setting a variable that the
-    /// program never assigns, or shadowing a global for the first time. Compiled code relies on
-    /// their absence.
-    pub fn forget_assumptions(&self) {}
 }

@@ -66,8 +66,7 @@ impl Arithmetic {
             Self::Multiply => left * right,
             Self::Divide => left / right,
             Self::Modulo => number::modulo(left, right),
-            Self::Power if right == 2.0 => left * left,
-            Self::Power => left.powf(right),
+            Self::Power => number::power(left, right),
             Self::Negate => -left,
         }
     }

@@ -5,18 +5,18 @@ use super::{LuaResult, Stack};
 use crate::heap::Signal;
 
 /// Ticks between polls. A tick is a loop iteration or a call, or library work of that size.
-pub(super) const TICKS: i32 = 1009;
+pub const TICKS: i32 = 1009;
 
 impl Stack<'_> {
     /// A safe point of the running thread, whose state is saved.
     #[inline(never)]
     pub(super) fn poll(self) -> LuaResult<()> {
-        self.notice_signals()?;
+        self.notice_signals();
         self.vm.checkpoint()?;
         self.vm.poll_requests()
     }
 
-    fn notice_signals(self) -> LuaResult<()> {
+    pub(super) fn notice_signals(self) {
         let signals = &self.vm.heap.signals;
         if signals.ticks.get() <= 0 {
             signals.ticks.set(TICKS);
@@ -25,14 +25,14 @@ impl Stack<'_> {
         if !self.thread.has_hook() && signals.take(Signal::Hook) && self.thread.has_hook() {
             signals.raise(Signal::Hook);
         }
-        Ok(())
     }
 
     /// A poll of a Lua frame that is about to run the instruction at `pc`.
     pub(super) fn poll_at(self, pc: Pc) -> LuaResult<Pc> {
         let prototype = super::link::closure_of(self.thread.base.get()).prototype;
         // Code that no poll ever meets is not worth preparing.
-        if prototype.heat.replace(1) == 0 {
+        let heat = prototype.heat.replace(prototype.heat.get().saturating_add(1));
+        if !self.vm.jit.sample(&self.vm.heap, prototype) && heat == 0 {
             super::interpreter::fuse(prototype);
         }
         self.poll()?;
@@ -55,7 +55,7 @@ impl Stack<'_> {
     #[cold]
     fn poll_in_library(self) -> LuaResult<()> {
         let overdrawn = self.vm.heap.signals.ticks.get().saturating_neg();
-        self.notice_signals()?;
+        self.notice_signals();
         self.vm.poll_requests()?;
         self.hook_count(TICKS.saturating_add(overdrawn))
     }

@@ -296,7 +296,6 @@ impl Marker<'_> {
     fn prototype(&mut self, prototype: Gc<Prototype>) {
         self.object(prototype.origin.chunk_name);
         self.object(prototype.origin.source);
-        self.value(prototype.retained.get());
         self.values(prototype.code_start().cells(prototype.code().len()));
         prototype.upvalues().iter().for_each(|upvalue| self.object(upvalue.name));
         prototype.locals().iter().for_each(|local| self.object(local.name));

@@ -179,6 +179,19 @@ impl Heap {
     }
 }
 
+#[cfg(jit)]
+impl Heap {
+    pub fn is_major(&self) -> bool {
+        self.collector.major.get()
+    }
+
+    /// A barrier that turns a small table gray even for an old value, so that later stores skip it.
+    #[inline]
+    pub fn eager_table_barrier(&self, table: Gc<Table>, value: Value) {
+        if table.header.has(LARGE) { self.table_barrier(table, value) } else { self.barrier(table) }
+    }
+}
+
 impl Work {
     #[inline(always)]
     fn push_gray(&mut self, object: Gc<Header>) {

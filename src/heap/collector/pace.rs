@@ -148,6 +148,7 @@ impl Heap {
     }
 
     /// Brings the next step closer, for allocations that compiled code avoided.
+    #[cfg(jit)]
     pub fn count_avoided(&self, bytes: usize) {
         self.pace.next_step.set(self.pace.next_step.get().saturating_sub(bytes));
         self.pace.major_at.set(self.pace.major_at.get().saturating_sub(bytes));
@@ -215,7 +216,7 @@ impl Heap {
     }
 
     /// Does the work that allocation has earned since the last step.
-    pub fn collect_step(&self, observer: Observer) {
+    pub fn collect_step(&self, safety: Safety, observer: Observer) {
         let (pace, collector) = (&self.pace, &self.collector);
         let earned = pace.allocated.get().saturating_sub(pace.next_step.get()) + STEP;
         let budget = pace.budget(earned.saturating_mul(SPEED));
@@ -223,7 +224,7 @@ impl Heap {
             let was_major = collector.major.get();
             // What a minor collection leaves unswept is little, and cheap to free.
             let budget = if was_major { budget } else { budget.saturating_mul(8) };
-            if self.work(budget, Safety::SafePoint, observer) <= 0 || was_major {
+            if self.work(budget, safety, observer) <= 0 || was_major {
                 return pace.wait(STEP);
             }
         }
@@ -240,7 +241,7 @@ impl Heap {
         {
             pace.overtime.set(pace.overtime.get() + 1);
         }
-        self.work(budget.saturating_mul(1 + pace.overtime.get() as isize), Safety::SafePoint, observer);
+        self.work(budget.saturating_mul(1 + pace.overtime.get() as isize), safety, observer);
         let lazy = collector.phase.get() == Phase::Sweeping && !collector.major.get();
         pace.wait(if lazy { pace.nursery() } else { STEP.max(pace.rescanned.get() / 2) });
     }

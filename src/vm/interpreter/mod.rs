@@ -9,6 +9,8 @@
 mod arithmetic;
 mod branches;
 mod calls;
+#[cfg(jit)]
+pub mod compiled;
 mod intrinsics;
 mod machine;
 mod natives;
@@ -30,7 +32,11 @@ use machine::Dispatch;
 #[inline(always)]
 pub fn run(vm: &Vm, mut pc: Pc) -> Exit {
     if cfg!(threaded) {
-        return Dispatch(&table::HANDLERS).go(pc, vm.running().base.get(), vm);
+        let (handler, base) = (table::HANDLERS.at(pc.handler), vm.running().base.get());
+        #[cfg(jit)]
+        return compiled::call_saving(handler, pc, base, vm, Dispatch(&table::HANDLERS));
+        #[cfg(not(jit))]
+        return handler(pc, base, vm, Dispatch(&table::HANDLERS));
     }
     loop {
         let exit = table::HANDLERS.at(pc.handler)(pc, vm.running().base.get(), vm, Dispatch(&table::STOPS));

@@ -66,6 +66,12 @@ static NATIVE_HANDLERS: [NativeHandler; Intrinsic::ALL.len()] = {
     handlers
 };
 
+/// By [`Intrinsic`].
+#[cfg(jit)]
+pub fn native_handlers() -> &'static [NativeHandler] {
+    &NATIVE_HANDLERS
+}
+
 #[inline(always)]
 pub fn call(native: Gc<Native>, call: NativeCall) -> Exit {
     call.defer(NATIVE_HANDLERS[native.intrinsic() as usize])

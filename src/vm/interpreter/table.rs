@@ -3,6 +3,8 @@
 use super::arithmetic::*;
 use super::branches::*;
 use super::calls::*;
+#[cfg(jit)]
+use super::compiled::{self, resume_compiled};
 use super::machine::{Dispatch, Exit, Handler, Handlers, Machine, Next, handler};
 use super::slow;
 use super::tables::*;
@@ -112,9 +114,9 @@ fn vararg_table(machine: Machine<impl Next>) -> Exit {
     machine.slow(slow::vararg_table)
 }
 
-#[inline(always)]
-fn resume_compiled(machine: Machine<impl Next>) -> Exit {
-    machine.jump(super::original(machine.pc, machine.base))
+#[cfg(not(jit))]
+fn resume_compiled(_: Machine<impl Next>) -> Exit {
+    unreachable!("only the JIT makes this instruction")
 }
 
 macro_rules! sequences {
@@ -139,6 +141,13 @@ pub static HANDLERS: Handlers = {
             None => plain(Opcode::ALL[index]),
         };
         index += 1;
+    }
+    #[cfg(jit)]
+    {
+        assert!(index <= compiled::ENTERING_LOOP as usize);
+        handlers[compiled::ENTERING_LOOP as usize] = compiled::ENTER_LOOP;
+        handlers[compiled::ENTERING_FUNCTION as usize] = compiled::ENTER_FUNCTION;
+        handlers[compiled::OBSERVING as usize] = compiled::OBSERVE;
     }
     Handlers(handlers)
 };

@@ -204,6 +204,14 @@ impl Vm {
         Ok(())
     }
 
+    /// The same, but it only notes what [`Vm::wants_interpreter`] then reports.
+    #[cfg(jit)]
+    pub(in crate::vm) fn review_requests(&self) {
+        if self.heap.signals.take(Signal::Interrupt) || self.requests.metered.get() {
+            self.review_charge();
+        }
+    }
+
     #[inline(never)]
     fn review_charge(&self) {
         let (requests, charged) = (&self.requests, self.charged());
@@ -244,6 +252,7 @@ impl Vm {
     }
 
     /// Whether compiled code must leave, because the interpreter's next poll will not go on.
+    #[cfg(jit)]
     pub fn wants_interpreter(&self) -> bool {
         self.requests.slice_is_due.get() || self.stopping().is_some()
     }

@@ -25,7 +25,6 @@ impl Vm {
         {
             self.set_aside(value)?;
             object.lower(FROZEN);
-            self.forget_assumptions();
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ impl Stack<'_> {
         };
         if !name.header.has(SHADOWED) {
             name.header.raise(SHADOWED);
-            vm.forget_assumptions();
+            vm.jit.name_shadowed(name);
         }
         vm.raw_set_field(private, name, private.private_entry(value))
     }

@@ -1,0 +1,192 @@
+//! What the compiler needs to know about a function's bytecode: its loops, which registers are
+//! live where, and which locals its closures can change.
+
+use std::ops::Range;
+
+use crate::bytecode::operands::{Registers, operands};
+use crate::bytecode::{Instruction, Opcode, instructions};
+use crate::heap::{Gc, LuaString, Prototype, UpvalueSource};
+
+/// A function with a larger frame is left to the interpreter.
+pub const REGISTERS_LIMIT: usize = 256;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct RegisterSet([u64; REGISTERS_LIMIT / 64]);
+
+impl RegisterSet {
+    #[inline]
+    pub fn contains(&self, register: usize) -> bool {
+        self.0.get(register / 64).is_some_and(|word| word >> (register % 64) & 1 != 0)
+    }
+
+    fn insert(&mut self, registers: Range<u16>) {
+        registers.for_each(|register| self.0[usize::from(register / 64)] |= 1 << (register % 64));
+    }
+
+    fn union(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] | other.0[index]))
+    }
+
+    fn without(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] & !other.0[index]))
+    }
+}
+
+/// Positions count words of code.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    pub start: usize,
+    /// Where each iteration begins: at `start`, or at a `for` loop's instruction after its body.
+    pub header: usize,
+    pub end: usize,
+    pub assigned: RegisterSet,
+    pub has_inner: bool,
+}
+
+/// A local that is assigned to and captured, so that it must always be in its stack slot.
+#[derive(Clone)]
+pub struct SharedLocal {
+    pub register: usize,
+    pub scope: Range<usize>,
+    pub name: Gc<LuaString>,
+}
+
+pub struct Analysis {
+    /// By start, and outer ones first.
+    pub loops: Vec<Loop>,
+    /// Before each instruction. Named locals count as live, since a debugger can read them.
+    pub live: Vec<RegisterSet>,
+    pub shared: Vec<SharedLocal>,
+}
+
+impl Analysis {
+    /// `None` if `goto` has made a loop with two ways in.
+    pub fn of(prototype: Gc<Prototype>) -> Option<Self> {
+        let code: Vec<_> = instructions(prototype.code()).collect();
+        let loops = find_loops(prototype, &code)?;
+        Some(Self { loops, live: liveness(prototype, &code), shared: shared_locals(prototype, &code) })
+    }
+
+    pub fn loop_at(&self, header: usize) -> Option<usize> {
+        self.loops.iter().position(|candidate| candidate.header == header)
+    }
+}
+
+fn set_of(prototype: Gc<Prototype>, runs: &[Registers]) -> RegisterSet {
+    let mut set = RegisterSet::default();
+    runs.iter().for_each(|run| set.insert(run.within(prototype.frame_size)));
+    set
+}
+
+fn find_loops(prototype: Gc<Prototype>, code: &[(usize, Instruction)]) -> Option<Vec<Loop>> {
+    let mut loops: Vec<Loop> = Vec::new();
+    for &(position, instruction) in code {
+        let Some(start) = instruction.target(position) else { continue };
+        let header = match instruction.opcode {
+            Opcode::Loop => start,
+            Opcode::ForLoop | Opcode::ForLoopUp => position,
+            Opcode::IterateLoop => position - 1,
+            _ => continue,
+        };
+        match loops.iter_mut().find(|known| known.header == header) {
+            Some(known) if known.start == start => known.end = position + 1,
+            Some(_) => return None,
+            None => loops.push(Loop {
+                start,
+                header,
+                end: position + 1,
+                assigned: RegisterSet::default(),
+                has_inner: false,
+            }),
+        }
+    }
+    loops.sort_by_key(|it| (it.start, usize::MAX - it.end));
+    // A loop that starts inside another must end there too.
+    for index in (0..loops.len()).rev() {
+        for inner in index + 1..loops.len() {
+            if loops[inner].start >= loops[index].end {
+                break;
+            }
+            let has_fixed_end = loops[index].header != loops[index].start;
+            if has_fixed_end && loops[inner].end > loops[index].header {
+                return None;
+            }
+            (loops[index].end, loops[index].has_inner) = (loops[index].end.max(loops[inner].end), true);
+        }
+    }
+    for &(position, instruction) in code {
+        let prepares = matches!(instruction.opcode, Opcode::ForPrepare | Opcode::IteratePrepare);
+        let (target, effects) = (instruction.target(position), operands(prototype.code(), position));
+        let changed = set_of(
+            prototype,
+            &[effects.writes[0], effects.writes[1], effects.writes_if_taken, effects.destroys],
+        );
+        for it in &mut loops {
+            if (it.start..it.end).contains(&position) {
+                it.assigned = it.assigned.union(changed);
+            } else if target.is_some_and(|target| (it.start + 1..it.end).contains(&target)) && !prepares {
+                return None;
+            }
+        }
+    }
+    Some(loops)
+}
+
+fn liveness(prototype: Gc<Prototype>, code: &[(usize, Instruction)]) -> Vec<RegisterSet> {
+    let mut live = vec![RegisterSet::default(); prototype.code().len() + 1];
+    for local in prototype.locals() {
+        let scope = &mut live[local.start as usize..local.end as usize];
+        scope.iter_mut().for_each(|set| set.insert(local.register..local.register + 1));
+    }
+    let effects = code.iter().map(|&(position, instruction)| {
+        let effects = operands(prototype.code(), position);
+        // The variable of a numeric loop is dead when the loop ends.
+        let variable =
+            if instruction.opcode == Opcode::IterateLoop { Registers::NONE } else { effects.writes_if_taken };
+        (
+            set_of(prototype, &effects.reads),
+            set_of(prototype, &[effects.writes[0], effects.writes[1], effects.destroys, variable]),
+        )
+    });
+    let effects: Vec<_> = effects.collect();
+    loop {
+        let mut changed = false;
+        for (&(position, instruction), &(reads, kills)) in code.iter().zip(&effects).rev() {
+            use Opcode::*;
+            let stops = matches!(
+                instruction.opcode,
+                Jump | Loop | ForPrepare | IteratePrepare | Return | ReturnOne | ReturnNothing
+            );
+            let successors =
+                [instruction.target(position), (!stops).then_some(position + instruction.width())];
+            let after = successors
+                .into_iter()
+                .flatten()
+                .fold(RegisterSet::default(), |set, next| set.union(live[next]));
+            let before = live[position].union(reads).union(after.without(kills));
+            changed |= std::mem::replace(&mut live[position], before) != before;
+        }
+        if !changed {
+            return live;
+        }
+    }
+}
+
+fn shared_locals(prototype: Gc<Prototype>, code: &[(usize, Instruction)]) -> Vec<SharedLocal> {
+    let mut shared: Vec<SharedLocal> = Vec::new();
+    for &(position, _) in code.iter().filter(|(_, instruction)| instruction.opcode == Opcode::Closure) {
+        let upvalues =
+            prototype.code()[position + 1].as_prototype().map_or(&[][..], |child| child.upvalues());
+        for upvalue in upvalues.iter().filter(|upvalue| upvalue.is_assigned) {
+            let UpvalueSource::Register(register) = upvalue.source else { continue };
+            // The scope of a `local function` starts after the instruction that captures it.
+            let mut locals = prototype.locals().iter().filter(|local| local.register == register);
+            let Some(local) = locals.find(|local| local.end as usize > position) else { continue };
+            let (register, scope) = (usize::from(register), local.start as usize..local.end as usize);
+            if !shared.iter().any(|known| known.register == register && known.scope == scope) {
+                shared.push(SharedLocal { register, scope, name: upvalue.name });
+            }
+        }
+    }
+    shared
+}

@@ -1,0 +1,209 @@
+//! Leaving compiled code: rebuilds the interpreter's frames from registers, or polls and goes back.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::engine::Unit;
+use super::ir::{Reason, Snapshot};
+use super::machine::Location;
+use crate::bytecode::FRAME_HEADER;
+use crate::heap::{Gc, Heap, Layout, Slots, StackOffset, Table, Tag, Value};
+use crate::memory::OutOfMemory;
+use crate::vm::compiled::{self, Pc, closure_of};
+use crate::vm::{Stack, Vm};
+
+/// Where an exit finds the value of a slot.
+#[derive(Clone, Copy)]
+pub enum Saved {
+    Constant(u64),
+    Bits(Location),
+    Integer(Location),
+    Address(Location, Tag),
+    /// A table that was never made, by its recipe.
+    Table(u32),
+    /// The same table as in this earlier slot.
+    SameAs(u32),
+}
+
+pub struct Recipe {
+    pub layout: Saved,
+    pub metatable: Saved,
+    pub values: Box<[Saved]>,
+    pub is_list: bool,
+}
+
+pub struct Exit {
+    pub reason: Reason,
+    pub pc: Pc,
+    frame: u32,
+    top: Option<u32>,
+    slots: Range<u32>,
+    /// For a poll: the offset in the code to go on at.
+    pub resumption: u32,
+    pub count: Cell<u32>,
+}
+
+impl Exit {
+    pub fn new(snapshot: &Snapshot, slots: Range<usize>) -> Self {
+        let (&Snapshot { reason, pc, frame, top, .. }, count) = (snapshot, Cell::new(0));
+        let slots = slots.start as u32..slots.end as u32;
+        Self { reason, pc, frame: frame as u32, top: top.map(|top| top as u32), slots, resumption: 0, count }
+    }
+}
+
+#[derive(Default)]
+pub struct Exits {
+    pub exits: Vec<Exit>,
+    pub slots: Vec<(u32, Saved)>,
+    pub recipes: Vec<Recipe>,
+}
+
+/// Where the exit stub goes: to a handler with an instruction, or without one back into the unit.
+#[repr(C)]
+pub struct Destination {
+    address: usize,
+    pc: Option<Pc>,
+}
+
+/// The words of the saved area that hold the frame register, and the table for a handler.
+const BASE_WORD: usize = 3;
+const TABLE_WORD: usize = 1;
+
+struct Departure<'a> {
+    stack: Stack<'a>,
+    unit: &'a Unit,
+    exit: &'a Exit,
+    /// The outermost frame's function slot.
+    bottom: Slots,
+}
+
+/// # Safety
+/// Only for the exit stub, which has saved the registers of the running `unit`.
+pub unsafe extern "C" fn take_exit(vm: &Vm, unit: *const Unit, index: u32) -> Destination {
+    // SAFETY: the caller's contract. The count keeps the unit, which a poll may discard.
+    let (unit, base) = unsafe {
+        Rc::increment_strong_count(unit);
+        (Rc::from_raw(unit), Slots::from_address(vm.jit.saved_word(BASE_WORD) as usize))
+    };
+    let exit = &unit.exits.exits[index as usize];
+    let departure =
+        Departure { stack: vm.stack(vm.running()), unit: &unit, exit, bottom: base.down(FRAME_HEADER) };
+    match exit.reason {
+        Reason::Poll => departure.poll(),
+        Reason::Stack => departure.grow_stack(),
+        Reason::Guard | Reason::NewPath | Reason::Flake => {
+            let is_whole = departure.rebuild().is_ok();
+            vm.jit.note_exit(vm, &unit, exit, closure_of(departure.base()).prototype);
+            // The instruction's own handler may lead straight back into the unit.
+            departure.go(if is_whole { compiled::OBSERVE } else { compiled::OUT_OF_MEMORY })
+        }
+    }
+}
+
+impl Departure<'_> {
+    fn base(&self) -> Slots {
+        self.bottom.up(self.exit.frame as usize)
+    }
+
+    fn go(&self, handler: compiled::Handler) -> Destination {
+        self.go_with(handler, self.base())
+    }
+
+    fn go_with(&self, handler: compiled::Handler, base: Slots) -> Destination {
+        let jit = &self.stack.vm.jit;
+        jit.set_saved_word(BASE_WORD, base.as_ptr() as u64);
+        jit.set_saved_word(TABLE_WORD, compiled::dispatch_table() as u64);
+        Destination { address: handler as usize, pc: Some(self.exit.pc) }
+    }
+
+    fn bits(&self, saved: Saved) -> u64 {
+        let word = |location: Location| self.stack.vm.jit.saved_word(location.0.into());
+        match saved {
+            Saved::Constant(bits) => bits,
+            Saved::Bits(location) => word(location),
+            Saved::Integer(location) => (word(location) as i64 as f64).to_bits(),
+            Saved::Address(location, tag) => word(location) | tag.bits(),
+            Saved::SameAs(slot) => self.bottom.get(slot as usize).bits(),
+            Saved::Table(_) => Value::NIL.bits(),
+        }
+    }
+
+    fn value(&self, saved: Saved) -> Value {
+        // SAFETY: the back end recorded where a live value is.
+        unsafe { Value::from_bits(self.bits(saved)) }
+    }
+
+    fn make_table(&self, heap: &Heap, recipe: &Recipe) -> Result<Gc<Table>, OutOfMemory> {
+        let mut values = [Value::NIL; crate::heap::table::INLINE_LIMIT];
+        values.iter_mut().zip(&recipe.values).for_each(|(value, &saved)| *value = self.value(saved));
+        // SAFETY: the array holds the values, and the recipe has a layout and a metatable or zero.
+        let (values, layout, metatable) = unsafe {
+            let metatable = Some(self.bits(recipe.metatable) as usize).filter(|&address| address != 0);
+            let layout = Gc::<Layout>::from_address(self.bits(recipe.layout) as usize);
+            (
+                Slots::from_address(values.as_mut_ptr() as usize),
+                layout,
+                metatable.map(|address| Gc::from_address(address)),
+            )
+        };
+        let table = if recipe.is_list || recipe.values.is_empty() {
+            heap.new_table(recipe.values.len(), 0)?
+        } else {
+            heap.new_record(layout, values)?
+        };
+        if recipe.is_list {
+            heap.set_items(table, 0, values, recipe.values.len()).map_err(|_| OutOfMemory)?;
+        }
+        heap.set_metatable(table, metatable);
+        Ok(table)
+    }
+
+    /// Writes the slots that the code kept in registers. A table that cannot be made is left nil.
+    fn rebuild(&self) -> Result<(), OutOfMemory> {
+        let (exits, mut result) = (&self.unit.exits, Ok(()));
+        for &(slot, saved) in &exits.slots[self.exit.slots.start as usize..self.exit.slots.end as usize] {
+            let table = match saved {
+                Saved::Table(recipe) => self
+                    .make_table(&self.stack.vm.heap, &exits.recipes[recipe as usize])
+                    .inspect_err(|_| result = Err(OutOfMemory))
+                    .ok(),
+                _ => None,
+            };
+            self.bottom.set(slot as usize, table.map_or(self.value(saved), Value::from));
+        }
+        self.exit.top.into_iter().for_each(|top| self.stack.thread.top.set(self.bottom.up(top as usize)));
+        result
+    }
+
+    fn poll(&self) -> Destination {
+        let (Stack { vm, .. }, unit) = (self.stack, self.unit);
+        let back = Destination { address: unit.address + self.exit.resumption as usize, pc: None };
+        vm.heap.count_avoided(unit.avoided * compiled::TICKS as usize);
+        if self.stack.poll_without_frames() {
+            return back;
+        } else if self.rebuild().is_err() {
+            return self.go(compiled::OUT_OF_MEMORY);
+        }
+        let (base, cleared) = (self.base(), vm.heap.pace.cleared_entries.get());
+        vm.jit.clear_dead_registers(self.exit.pc, base);
+        // Registers may hold what a weak table has just lost, or what discarded code assumed.
+        let stays = self.stack.poll_in_place(self.exit.pc, base);
+        if stays && vm.heap.pace.cleared_entries.get() == cleared && unit.is_valid.get() {
+            back
+        } else {
+            self.go(compiled::POLL)
+        }
+    }
+
+    /// The unit needs more stack than there is. Only its arguments are sure to fit.
+    fn grow_stack(&self) -> Destination {
+        let (thread, base) = (self.stack.thread, self.base());
+        let offset: StackOffset = thread.offset_of(base);
+        match self.stack.make_room_for_compiled(self.exit.pc, base, self.unit.extent) {
+            Ok(true) => self.go_with(compiled::DISPATCH, thread.slot_at(offset)),
+            Ok(false) => self.go_with(compiled::OBSERVE, thread.slot_at(offset)),
+            Err(_) => self.go_with(compiled::RAISED, thread.base.get()),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The handlers that lead into compiled code, and those that it leaves through.
+//!
+//! Compiled code is itself a handler, except that it does not keep the registers that the C
+//! convention says to. Whoever starts a chain of handlers saves them with [`call_saving`].
+
+pub use super::branches::IPAIRS_POSITION;
+pub use super::machine::Handler;
+pub use super::natives::native_handlers;
+pub use super::slow::record_layout;
+pub use super::table::fuse;
+pub use super::variables::instantiate;
+
+use super::machine::{Dispatch, Exit, Machine, Next, handler};
+use super::slow;
+use super::table::{HANDLERS, STOPS};
+use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
+use crate::heap::Slots;
+use crate::jit::Jit;
+use crate::vm::link::{Pc, closure_of};
+use crate::vm::{LuaResult, Stack, Vm};
+
+/// The `handler` bytes that the JIT gives to instructions.
+pub const OBSERVING: u8 = 255;
+pub const ENTERING_FUNCTION: u8 = 254;
+pub const ENTERING_LOOP: u8 = 253;
+
+/// The word of a `Resume` that holds where a compiled callee returns to.
+pub const DIRECT_RETURN_WORD: usize = 3;
+
+pub const OBSERVE: Handler = handler!(observe);
+pub const ENTER_FUNCTION: Handler = handler!(enter_function);
+pub const ENTER_LOOP: Handler = handler!(enter_loop);
+pub const DISPATCH: Handler = handler!(|machine: Machine<_>| machine.jump(machine.pc));
+pub const POLL: Handler = handler!(|machine: Machine<_>| machine.slow(|stack, pc| stack.poll_at(pc)));
+pub const OUT_OF_MEMORY: Handler =
+    handler!(|machine: Machine<_>| machine.slow(|stack, _| Err(stack.vm.out_of_memory())));
+pub const RAISED: Handler = handler!(|_: Machine<_>| Exit::RAISED);
+pub const RESUME_ORIGINAL: Handler =
+    handler!(|machine: Machine<_>| machine.jump(super::original(machine.pc, machine.base)));
+
+const TABLE: Dispatch = Dispatch(if cfg!(threaded) { &HANDLERS } else { &STOPS });
+
+/// The address of the table that compiled code passes to handlers.
+pub fn dispatch_table() -> usize {
+    std::ptr::from_ref(TABLE.0) as usize
+}
+
+/// Calls a handler that may lead into compiled code.
+#[inline(always)]
+pub(super) fn call_saving(handler: Handler, pc: Pc, base: Slots, vm: &Vm, table: Dispatch) -> Exit {
+    let exit: usize;
+    // SAFETY: this is a C call that treats every register as lost, and its result is an `Exit`.
+    unsafe {
+        std::arch::asm!(
+            "push rbx",
+            "push rbp",
+            "call rax",
+            "pop rbp",
+            "pop rbx",
+            inout("rax") handler as usize => exit,
+            in("rdi") pc.address(),
+            in("rsi") base.as_ptr(),
+            in("rdx") vm,
+            in("rcx") table.0,
+            out("r12") _,
+            out("r13") _,
+            out("r14") _,
+            out("r15") _,
+            clobber_abi("C"),
+        );
+        std::mem::transmute(exit)
+    }
+}
+
+#[inline(always)]
+fn enter(machine: Machine<impl Next>, address: usize) -> Exit {
+    let Machine { pc, base, vm, table, .. } = machine;
+    // SAFETY: the JIT gives the address of code that takes a handler's arguments.
+    let code: Handler = unsafe { std::mem::transmute(address) };
+    if cfg!(threaded) { code(pc, base, vm, table) } else { call_saving(code, pc, base, vm, table) }
+}
+
+#[inline(always)]
+pub(super) fn resume_compiled(machine: Machine<impl Next>) -> Exit {
+    enter(machine, machine.pc.word(1).bits() as usize)
+}
+
+#[inline(always)]
+fn enter_function(machine: Machine<impl Next>) -> Exit {
+    enter(machine, Jit::function_handler(machine.base))
+}
+
+#[inline(always)]
+fn enter_loop(machine: Machine<impl Next>) -> Exit {
+    enter(machine, machine.vm.jit.loop_handler(machine.pc, machine.base).unwrap_or(OBSERVE as usize))
+}
+
+#[inline(always)]
+fn observe(machine: Machine<impl Next>) -> Exit {
+    machine.vm.jit.observe(machine.vm, machine.pc, machine.base);
+    machine.defer(HANDLERS.at(machine.pc.opcode as u8))
+}
+
+/// The address of the handler for a copy of an instruction. A copy must not cache an object, since
+/// the collector does not see it, nor read the instruction after it.
+pub fn handler_for_copy(opcode: Opcode) -> usize {
+    fn record(stack: Stack, copy: Pc) -> LuaResult<Pc> {
+        let prototype = closure_of(stack.thread.base.get()).prototype;
+        let original = Pc::start_of(prototype).offset(crate::vm::frames::index_in(prototype, copy) as isize);
+        slow::record(stack, original).map(|_| copy.following())
+    }
+    (match opcode {
+        Opcode::SetField => handler!(|machine: Machine<_>| machine.slow(slow::assign)),
+        Opcode::MakeRecord => handler!(|machine: Machine<_>| machine.slow(record)),
+        Opcode::VarargSelect => HANDLERS.at(Opcode::Vararg as u8),
+        _ => HANDLERS.at(opcode as u8),
+    }) as usize
+}
+
+/// Ends a return whose `count` results are already where the function at `base` was.
+pub extern "C" fn return_from_compiled(link: Pc, base: Slots, vm: &Vm, count: usize) -> Exit {
+    let results = base.down(FRAME_HEADER);
+    match link.call().c {
+        MULTIPLE => vm.running().top.set(results.up(count)),
+        wanted => results.up(count).clear_few(results.up(wanted)),
+    }
+    TABLE.go(link, link.caller_base(base), vm)
+}
