@@ -24,3 +24,4 @@ files["examples/server/app.lua"] = {
   ignore = { "542" },
 }
 files["examples/server/load.lua"] = { allow_defined_top = true, read_globals = { "wrk" }, ignore = { "131" } }
+files["examples/tokio_server.lua"] = { globals = { "name" }, read_globals = { "sleep" } }

@@ -3,7 +3,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
 WARNINGS := -Wall -Wextra -Werror
 
-.PHONY: all demo serve serve-load headers test differential hosts lint bench
+.PHONY: all demo serve serve-load headers test differential hosts crate lint bench
 
 all:
 	$(CARGO) build --release
@@ -45,14 +45,20 @@ hosts: all
 	tests/hosts/check $(SUBJECT)
 	tests/install/check
 
+# The optional features, and use from another crate.
+crate:
+	tests/rust_crate/check
+
 lint:
 	$(CARGO) fmt --check
 	$(CARGO) fmt --check --manifest-path tools/headers/Cargo.toml
 	$(CARGO) clippy --all-targets -- -D warnings
+	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	rustfmt --check --edition 2024 benches/rust_api/src/main.rs tests/rust_crate/main.rs
 	luacheck --quiet .
 	ruff check
 	mypy
-	shellcheck .ci/run tests/install/check examples/server/load tests/stress/check
+	shellcheck .ci/run tests/rust_crate/check tests/install/check examples/server/load tests/stress/check
 	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
 	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
 

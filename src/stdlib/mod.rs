@@ -39,7 +39,7 @@ pub fn open_all(stack: Stack) -> LuaResult<()> {
     LIBRARIES.iter().try_for_each(|&(name, open)| open_library(stack, name, open))
 }
 
-fn open_library(stack: Stack, name: &str, open: &'static Builtin) -> LuaResult<()> {
+pub fn open_library(stack: Stack, name: &str, open: &'static Builtin) -> LuaResult<()> {
     stack.push_builtin(open, 0)?;
     stack.push(stack.vm.intern(name.as_bytes())?)?;
     stack.call(1, Some(0))

@@ -158,10 +158,17 @@ fn set_locale(stack: Stack) -> LuaResult<usize> {
     const NAMES: [&str; 6] = ["all", "collate", "ctype", "monetary", "numeric", "time"];
     const CATEGORIES: [i32; 6] =
         [libc::LC_ALL, libc::LC_COLLATE, libc::LC_CTYPE, libc::LC_MONETARY, libc::LC_NUMERIC, libc::LC_TIME];
-    let locale = stack.optional_string(1)?.map_or(ptr::null(), |locale| c_string(locale).as_ptr());
+    let wanted = stack.optional_string(1)?.map(c_string);
     let category = CATEGORIES[stack.check_option(2, Some("all"), &NAMES)?];
+    // A change races with every other OS thread, so some states may only ask for the present locale.
+    let change = wanted.filter(|_| stack.vm.allows_unsafe.get());
     // SAFETY: the call takes and gives null or a C string.
-    give_text(stack, unsafe { returned_text(libc::setlocale(category, locale)) })
+    let locale =
+        unsafe { returned_text(libc::setlocale(category, change.map_or(ptr::null(), |name| name.as_ptr()))) };
+    give_text(
+        stack,
+        locale.filter(|&name| change.is_some() || wanted.is_none_or(|wanted| wanted.to_bytes() == name)),
+    )
 }
 
 fn temporary_name(stack: Stack) -> LuaResult<usize> {

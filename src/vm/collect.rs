@@ -91,7 +91,7 @@ impl Vm {
     }
 
     /// Finalizes every userdata, newest first, ignoring errors. Those that this makes get no `__gc`.
-    pub(super) fn finalize_everything(&self) {
+    pub fn finalize_everything(&self) {
         let (heap, stack) = (&self.heap, self.stack(self.main_thread()));
         heap.roots.running.set(Some(stack.thread));
         stack.reset();
@@ -122,7 +122,9 @@ impl Stack<'_> {
         let finalizer = heap.metamethod_in(userdata.metatable.get(), Metamethod::Gc);
         let result =
             if finalizer.is_nil() { Ok(Value::NIL) } else { self.call_one(finalizer, [userdata.into()]) };
-        userdata.run_destructor();
+        if userdata.has_destructor() {
+            self.as_running(|| userdata.run_destructor());
+        }
         result?;
         self.pop(1);
         Ok(())

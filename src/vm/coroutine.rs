@@ -131,7 +131,9 @@ impl Stack<'_> {
 
     /// Suspends the thread, and passes on all values of its innermost frame.
     pub(super) fn yield_frame(self) -> LuaResult<Pc> {
-        if self.can_yield() {
+        if self.vm.requests.parking.get() {
+            self.park_native()
+        } else if self.can_yield() {
             self.leave(self.count(), ThreadState::Yielded)
         } else {
             Err(self.cannot_yield())

@@ -119,6 +119,24 @@ impl Stack<'_> {
         Ok(marker)
     }
 
+    /// Makes this thread the running one during `action`, with its request's globals and budgets.
+    /// `action` must not panic or leave an error raised.
+    pub fn as_running<T>(self, action: impl FnOnce() -> T) -> T {
+        let (Self { vm, thread }, previous) = (self, self.vm.running());
+        if thread == previous {
+            return action();
+        }
+        vm.heap.touch(thread);
+        vm.crossing(thread, Value::NIL, || {
+            thread.entries.update(|entries| entries + 1);
+            vm.switch_to(thread);
+            let result = action();
+            thread.entries.update(|entries| entries - 1);
+            vm.switch_to(previous);
+            result
+        })
+    }
+
     /// Calls `function`, which must be reachable, for one result.
     #[inline(always)]
     pub fn call_one<const COUNT: usize>(

@@ -70,6 +70,8 @@ pub enum Kept {
     FileMetatable,
     /// The functions given to `debug.sethook`, by thread.
     Hooks,
+    /// The table whose items the Rust API's handles keep alive.
+    Handles,
     /// Three values that an allocation in progress needs.
     Pinned,
     PinnedSecond,
@@ -109,6 +111,8 @@ pub struct Vm {
     /// Collect, and move the stack, at every chance.
     stress: bool,
     pub jit: Jit,
+    /// Scripts may do what a safe Rust program cannot allow: load C code, and set the locale.
+    pub allows_unsafe: Cell<bool>,
     pub panic: Cell<Option<CFunction>>,
     spare_buffer: Cell<Option<List<u8>>>,
     libraries: Cell<Option<List<libraries::Library>>>,
@@ -143,6 +147,7 @@ impl Vm {
                 hook_yield: Cell::new(false),
                 stress: mode == "stress",
                 jit: Jit::new(),
+                allows_unsafe: Cell::new(true),
                 panic: Cell::new(None),
                 spare_buffer: Cell::new(None),
                 libraries: Cell::new(None),
@@ -187,8 +192,12 @@ impl Vm {
         }
     }
 
-    unsafe fn free(vm: NonNull<Self>) {
-        // SAFETY: the caller's contract is that of `close`. A copy of the allocator outlives the
+    /// Frees the state without finalizing anything.
+    ///
+    /// # Safety
+    /// As for [`Vm::close`].
+    pub unsafe fn free(vm: NonNull<Self>) {
+        // SAFETY: the caller's contract. A copy of the allocator outlives the
         // heap, and frees the block that held it.
         unsafe {
             let allocator = vm.as_ref().heap.allocator;

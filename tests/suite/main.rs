@@ -7,6 +7,7 @@ mod generated;
 mod headers;
 mod inspecting;
 mod lua_scripts;
+mod rust_api;
 mod saved_scripts;
 mod server;
 mod support;

@@ -41,7 +41,9 @@ impl File {
     #[inline]
     pub fn of(vm: &Vm, value: Value) -> Option<Self> {
         let (userdata, metatable) = (value.as_userdata()?, metatable(vm)?);
-        let fits = userdata.length >= size_of::<Stream>() && !userdata.has_destructor();
+        // C leaves the header's byte zero. Any other maker's userdata is never a file.
+        let fits =
+            userdata.length >= size_of::<Stream>() && matches!(userdata.header.byte.get(), 0 | MADE_HERE);
         (fits && userdata.metatable.get() == Some(metatable)).then_some(Self(userdata))
     }
 

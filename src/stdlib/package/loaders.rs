@@ -79,6 +79,11 @@ enum Missing {
 
 /// Pushes a C function from a shared library, or the reason why it cannot.
 fn push_c_function(stack: Stack, path: &CStr, symbol: &CStr) -> LuaResult<Result<(), Missing>> {
+    if !stack.vm.allows_unsafe.get() {
+        return stack
+            .push(stack.vm.intern(b"this state cannot load C modules")?)
+            .map(|()| Err(Missing::Library));
+    }
     let missing = match stack.vm.open_library(path)? {
         None => Missing::Library,
         Some(library) => {

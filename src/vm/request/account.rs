@@ -138,7 +138,13 @@ impl Vm {
     /// Why the running code must end, if it must.
     #[inline]
     pub fn stopping(&self) -> Option<Stop> {
-        self.charged().map_or(self.requests.plain_stop.get(), |request| request.stop.get())
+        let stop = self.charged().map_or(self.requests.plain_stop.get(), |request| request.stop.get());
+        stop.or(self.requests.unwinding.get().then_some(Stop::Interrupt))
+    }
+
+    /// While this is set, no Lua code catches an error.
+    pub fn set_unwinding(&self, unwinding: bool) {
+        self.requests.unwinding.set(unwinding);
     }
 
     fn stop(&self, stop: Stop) {

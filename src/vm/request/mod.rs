@@ -39,6 +39,10 @@ pub struct Requests {
     interrupted: AtomicBool,
     /// That interrupt, while it ends code outside any request.
     plain_stop: Cell<Option<Stop>>,
+    /// A Rust panic is on its way to the host. It stops the code in between as an interrupt does.
+    unwinding: Cell<bool>,
+    /// The yield that comes next is for [`Stack::prepare_parking`].
+    pub(super) parking: Cell<bool>,
     /// The limits that a new request starts with.
     pub default_limits: Cell<Limits>,
     /// Modules that `require` is running.
@@ -109,6 +113,17 @@ impl Vm {
     pub fn request_of(&self, thread: Gc<Thread>) -> Option<Gc<Request>> {
         let is_loading = self.requests.loads.get() > 0 && thread.is_active() && thread != self.main_thread();
         thread.effective_request().or_else(|| self.charged().filter(|_| is_loading))
+    }
+
+    /// The request of `thread`, which must be from [`Stack::new_request`].
+    pub fn own_request(&self, thread: Gc<Thread>) -> Gc<Request> {
+        // A thread is without its request only while it runs `require`.
+        let set_aside = || {
+            let list = self.kept(super::Kept::Loading).get().as_table()?;
+            let mut requests = list.items().iter().filter_map(|item| item.get().as_request());
+            requests.find(|request| request.owner.get() == Some(thread))
+        };
+        thread.current_request().or_else(set_aside).expect("a request's thread has a request")
     }
 
     fn assign_request(&self, thread: Gc<Thread>, request: Gc<Request>) {

@@ -35,13 +35,18 @@ impl Vm {
 
     /// The charged request's root, unless there is a native frame between it and the running code.
     fn preemptible_root(&self) -> Option<Gc<Thread>> {
+        self.charged()?.root.get().filter(|&root| self.host_resumed() == Some(root))
+    }
+
+    /// The thread that the host resumed last, unless a native frame has been entered since.
+    fn host_resumed(&self) -> Option<Gc<Thread>> {
         let mut threads = successors(Some(self.running()), |thread| thread.resumer.get());
         let outermost = threads.find(|thread| {
             thread.entries.get() > 0
                 || !matches!(thread.state.get(), ThreadState::Resumed | ThreadState::Wrapped)
         })?;
-        let is_resumed = outermost.entries.get() == 0 && outermost.state.get() == ThreadState::HostResumed;
-        self.charged()?.root.get().filter(|&root| root == outermost && is_resumed)
+        (outermost.entries.get() == 0 && outermost.state.get() == ThreadState::HostResumed)
+            .then_some(outermost)
     }
 }
 
@@ -54,12 +59,40 @@ impl Stack<'_> {
 
     #[cold]
     fn preempt(self, pc: Pc) -> LuaResult<Pc> {
-        let Self { vm, thread: tip } = self;
+        let vm = self.vm;
         vm.requests.slice_is_due.set(false);
         let Some(root) = vm.preemptible_root() else { return Ok(pc) };
         // Only growing can fail, so it comes before any frame is hidden.
         vm.stack(root).reserve(MARKER + FRAME_HEADER)?;
         self.push_hidden_frame(self.count())?;
+        self.park(root)
+    }
+
+    /// Whether the running native function can suspend `root`, with the coroutines in between.
+    #[cfg(feature = "async")]
+    pub fn can_park(self, root: Gc<Thread>) -> bool {
+        let charged = self.vm.charged().and_then(|request| request.root.get());
+        self.vm.host_resumed() == Some(root)
+            && nested(self.thread, root).all(|thread| Some(thread) != charged)
+    }
+
+    /// For a function that `can_park`, and then returns `YIELD`. The host sees `root` preempted, and
+    /// when it resumes that, the function returns nothing.
+    #[cfg(feature = "async")]
+    pub fn prepare_parking(self, root: Gc<Thread>) -> LuaResult<()> {
+        self.pop(self.count());
+        self.vm.stack(root).reserve(MARKER + FRAME_HEADER).inspect(|()| self.vm.requests.parking.set(true))
+    }
+
+    #[cold]
+    pub(in crate::vm) fn park_native(self) -> LuaResult<Pc> {
+        self.vm.requests.parking.set(false);
+        self.vm.host_resumed().map_or_else(|| self.yield_frame(), |root| self.park(root))
+    }
+
+    /// Returns to the host. The innermost frame is empty, and `root` has room for a hidden one.
+    fn park(self, root: Gc<Thread>) -> LuaResult<Pc> {
+        let Self { vm, thread: tip } = self;
         if root != tip {
             vm.stack(root).push_hidden_frame(0)?;
         }
@@ -86,6 +119,9 @@ impl Stack<'_> {
         vm.resume_depth.update(|depth| depth + nested(tip, root).count() as u32);
         change_view(root.current_request(), tip.current_request());
         vm.switch_to(tip);
+        if vm.stack(tip).native().is_some() {
+            return vm.heed_stop().and_then(|()| vm.stack(tip).finish_call(0));
+        }
         let next = vm.stack(tip).finish_call(0)?;
         if vm.stopping().is_some() {
             // The error belongs to the Lua frame, which the hidden one has now left.
@@ -97,7 +133,7 @@ impl Stack<'_> {
     }
 
     /// Ends the coroutines that this thread was inside, if it is preempted.
-    pub(super) fn abandon_preempted(self) {
+    pub fn abandon_preempted(self) {
         let mut next = self.thread.resumer.take();
         while let Some(thread) = next.filter(|&thread| thread != self.thread) {
             next = thread.resumer.take();

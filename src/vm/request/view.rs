@@ -104,7 +104,8 @@ impl Stack<'_> {
         }
     }
 
-    fn store_private(self, request: Gc<Request>, name: Gc<LuaString>, value: Value) -> LuaResult<()> {
+    /// Assigns to a private global of `request`, which must be reachable.
+    pub fn store_private(self, request: Gc<Request>, name: Gc<LuaString>, value: Value) -> LuaResult<()> {
         let vm = self.vm;
         let private = match request.private.get() {
             Some(private) => private,

@@ -1,0 +1,83 @@
+//! Strings, paths and characters. Wherever a string is wanted, a number gives its text.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::fmt::Display;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::{FromLua, IntoLua, from_raw, into_raw, wrong_type};
+use crate::api::context::Context;
+use crate::api::{Error, LuaString, Raw, Result};
+use crate::heap::{self, Gc};
+
+impl Context<'_> {
+    #[inline(always)]
+    fn string(self, raw: Raw, to: &str) -> Result<Gc<heap::LuaString>> {
+        raw.as_string().map_or_else(|| self.number_as_string(raw, to), Ok)
+    }
+
+    #[cold]
+    fn number_as_string(self, raw: Raw, to: &str) -> Result<Gc<heap::LuaString>> {
+        self.check(self.vm().to_string(raw))?.ok_or_else(|| wrong_type(raw, to, "a string or a number"))
+    }
+}
+
+#[cold]
+fn malformed(to: &str, reason: impl Display) -> Error {
+    Error::unfit("string", to, Some(&reason.to_string()))
+}
+
+macro_rules! into_strings {
+    ($($type:ty => |$value:ident| $bytes:expr;)*) => {$(
+        impl IntoLua for $type {
+            into_raw!(|$value, context| context.intern($bytes).map(Raw::from));
+        }
+    )*};
+}
+
+into_strings! {
+    &str => |text| text.as_bytes();
+    String => |text| text.as_bytes();
+    &String => |text| text.as_bytes();
+    Box<str> => |text| text.as_bytes();
+    Cow<'_, str> => |text| text.as_bytes();
+    char => |character| character.encode_utf8(&mut [0; 4]).as_bytes();
+    &CStr => |text| text.to_bytes();
+    CString => |text| text.to_bytes();
+    Cow<'_, CStr> => |text| text.to_bytes();
+    &OsStr => |text| text.as_bytes();
+    OsString => |text| text.as_bytes();
+    &Path => |path| path.as_os_str().as_bytes();
+    PathBuf => |path| path.as_os_str().as_bytes();
+}
+
+macro_rules! from_strings {
+    ($($type:ty => |$bytes:ident| $result:expr;)*) => {$(
+        impl FromLua for $type {
+            from_raw!(|raw, context| {
+                let $bytes = context.string(raw, stringify!($type))?.bytes();
+                $result.map_err(|reason| malformed(stringify!($type), reason))
+            });
+        }
+    )*};
+}
+
+from_strings! {
+    String => |bytes| str::from_utf8(bytes).map(String::from);
+    Box<str> => |bytes| str::from_utf8(bytes).map(Box::from);
+    char => |bytes| str::from_utf8(bytes).ok().and_then(|text| text.parse().ok()).ok_or("expected one character");
+    CString => |bytes| CString::new(bytes);
+}
+
+impl FromLua for OsString {
+    from_raw!(|raw, context| Ok(Self::from_vec(context.string(raw, "OsString")?.bytes().into())));
+}
+
+impl FromLua for PathBuf {
+    from_raw!(|raw, context| Ok(OsStr::from_bytes(context.string(raw, "PathBuf")?.bytes()).into()));
+}
+
+impl FromLua for LuaString {
+    from_raw!(|raw, context| Ok(Self(context.handle(context.string(raw, "string")?))));
+}

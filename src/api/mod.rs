@@ -1,0 +1,79 @@
+//! The safe Rust API. No safe program and no script can cause undefined behaviour through it.
+//!
+//! That rests on four rules, each kept in one place.
+//!
+//! - **Every object that Rust can name is rooted.** A `Handle` holds a slot that the collector sees.
+//!   A bare VM value (`Raw`) is rooted or pushed before anything that may collect, and all code of
+//!   the user's may collect.
+//! - **The VM's memory outlives every handle.** The last `Lua` closes the state, which drops all
+//!   Rust values in it. The last handle frees it (`state`).
+//! - **Errors change form at the boundary.** A `Raised` never crosses the user's code, and a panic
+//!   never crosses the VM's (`failure`, `callback`).
+//! - **A Rust value in the heap is not dropped while it is borrowed** (`data`).
+
+mod app_data;
+mod callback;
+mod chunk;
+mod collector;
+mod context;
+mod convert;
+mod create;
+mod data;
+mod error;
+mod failure;
+mod function;
+#[cfg(feature = "async")]
+mod future;
+mod handle;
+mod interrupt;
+mod libraries;
+mod lua;
+mod object;
+pub mod prelude;
+mod registry;
+mod request;
+mod scope;
+#[cfg(feature = "serde")]
+mod serde;
+mod server;
+mod state;
+mod string;
+mod sync;
+mod table;
+mod thread;
+mod traversal;
+mod userdata;
+mod value;
+mod wrap;
+
+pub use app_data::{AppDataRef, AppDataRefMut};
+pub use chunk::{AsChunk, Chunk, ChunkMode};
+pub use convert::{Either, FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, MultiValue, Variadic};
+pub use error::{Error, ErrorContext, ExternalError, ExternalResult, Result};
+pub use function::{Function, FunctionInfo};
+#[cfg(feature = "async")]
+pub use future::{AsyncCallFuture, AsyncThread};
+pub use interrupt::InterruptHandle;
+pub use libraries::{LuaOptions, StdLib};
+pub use lua::{Lua, WeakLua};
+pub use object::ObjectLike;
+pub use registry::RegistryKey;
+pub use request::{Limits, Progress, Request, Usage};
+pub use scope::Scope;
+pub use server::Statistics;
+pub use string::LuaString;
+pub use sync::{MaybeSend, MaybeSync};
+pub use table::Table;
+pub use thread::{Thread, ThreadStatus};
+pub use traversal::{TablePairs, TableSequence};
+pub use userdata::{
+    AnyUserData, MetaMethod, UserData, UserDataFields, UserDataMethods, UserDataRef, UserDataRefMut,
+    UserDataRegistry,
+};
+pub use value::{Integer, LightUserData, Nil, Number, Value};
+
+#[cfg(feature = "serde")]
+pub use self::serde::{DeserializeOptions, Deserializer, LuaSerdeExt, SerializeOptions, Serializer};
+
+/// A value as the VM stores it. It keeps nothing alive.
+type Raw = crate::heap::Value;

@@ -1,0 +1,177 @@
+//! Builds the metatable of a userdata type, and makes userdata with it.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+
+use super::registry::{Accessors, Parts, Receiver};
+use super::{UserData, UserDataRegistry};
+use crate::api::callback::Callback;
+use crate::api::context::Context;
+use crate::api::data::Data;
+use crate::api::handle::Handle;
+use crate::api::state::State;
+use crate::api::{Error, MaybeSend, Raw, RegistryKey, Result, Table};
+use crate::heap::{self, Gc};
+
+/// Takes a half-built metatable out of the state's cache, unless it is forgotten.
+struct Unfinished<'a>(&'a State, TypeId);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        self.0.metatables.borrow_mut().remove(&self.1);
+    }
+}
+
+impl Context<'_> {
+    #[inline]
+    pub(in crate::api) fn new_userdata<T: UserData + MaybeSend + 'static>(self, value: T) -> Result<Raw> {
+        self.new_userdata_with(value, T::register)
+    }
+
+    #[inline]
+    pub(in crate::api) fn new_userdata_with<T: MaybeSend + 'static>(
+        self,
+        value: T,
+        register: fn(&mut UserDataRegistry<T>),
+    ) -> Result<Raw> {
+        let metatable = self.metatable_for(register)?;
+        let Data(userdata) = Data::new(self, value)?;
+        userdata.metatable.set(Some(metatable));
+        Ok(userdata.into())
+    }
+
+    /// The metatable of `T`, which `register` defines if there is none yet. It lives until the
+    /// user's code next runs, at least.
+    #[inline]
+    pub(in crate::api) fn metatable_for<T: 'static>(
+        self,
+        register: fn(&mut UserDataRegistry<T>),
+    ) -> Result<Gc<heap::Table>> {
+        let known = self.state().metatables.borrow().get(&TypeId::of::<T>()).map(Table::object);
+        known.map_or_else(|| self.register_type(register), Ok)
+    }
+
+    #[cold]
+    pub(in crate::api) fn register_type<T: 'static>(
+        self,
+        register: impl FnOnce(&mut UserDataRegistry<T>),
+    ) -> Result<Gc<heap::Table>> {
+        let (type_id, metatable) = (TypeId::of::<T>(), Table(self.handle(self.new_table(0, 0)?)));
+        // It is known from the start, since a constant field may be a `T` itself.
+        self.state().metatables.borrow_mut().insert(type_id, metatable.clone());
+        let unfinished = Unfinished(self.state(), type_id);
+        // SAFETY: only a userdata that holds a `T` has its id.
+        let mut registry = unsafe { UserDataRegistry::new(self, Receiver::Type(type_id), metatable)? };
+        register(&mut registry);
+        let metatable = registry.parts.finish()?;
+        drop(registry);
+        std::mem::forget(unfinished);
+        // The user's code may have registered the type again meanwhile.
+        self.state().metatables.borrow_mut().insert(type_id, metatable.clone());
+        Ok(metatable.object())
+    }
+
+    /// A metatable for one userdata. Its callbacks are added to `made`, so that a scope can destroy
+    /// them: they hold the userdata, which holds them.
+    ///
+    /// # Safety
+    /// `userdata` holds a `T`.
+    pub(in crate::api) unsafe fn metatable_of_one<T>(
+        self,
+        userdata: Handle,
+        register: impl FnOnce(&mut UserDataRegistry<T>),
+        made: &RefCell<Vec<Handle>>,
+    ) -> Result<Table> {
+        let metatable = Table(self.handle(self.new_table(0, 0)?));
+        // SAFETY: the caller's contract.
+        let mut registry = unsafe { UserDataRegistry::new(self, Receiver::Only(userdata), metatable)? };
+        register(&mut registry);
+        let metatable = registry.parts.finish();
+        made.borrow_mut().append(&mut registry.parts.callbacks);
+        metatable
+    }
+}
+
+/// Accessors by their names.
+struct Fields {
+    indices: Table,
+    accessors: Vec<Box<dyn Callback>>,
+}
+
+impl Fields {
+    fn new(parts: &Parts, accessors: Accessors) -> Result<Self> {
+        let (names, accessors): (Vec<_>, _) = accessors.into_iter().unzip();
+        Ok(Self { indices: parts.lua.create_table_from(names.into_iter().zip(0..))?, accessors })
+    }
+
+    #[inline(always)]
+    fn find(&self, context: Context, key: Raw) -> Option<&dyn Callback> {
+        let index = context.heap().get(self.indices.object(), key).as_int32()?;
+        self.accessors.get(index as usize).map(Box::as_ref)
+    }
+}
+
+/// `__index` for a type with getters, or with both methods and an `__index` of its own.
+fn reader(getters: Fields, members: Table, fallback: Handle) -> impl Callback {
+    move |context: Context| {
+        let (stack, key) = (context.stack, context.stack.get(2));
+        let mut value = context.heap().get(members.object(), key);
+        if value.is_nil() {
+            if let Some(getter) = getters.find(context, key) {
+                return getter(context);
+            }
+            value = match fallback.raw() {
+                Raw::NIL => Raw::NIL,
+                handler if handler.is_function() => {
+                    context.protect(|| stack.call_one(handler, [stack.get(1), key]))?
+                }
+                other => context.index(other, key)?,
+            };
+        }
+        context.push(value).map(|()| 1)
+    }
+}
+
+/// `__newindex` for a type with setters.
+fn writer(setters: Fields, fallback: Handle) -> impl Callback {
+    move |context: Context| {
+        let (stack, key, value) = (context.stack, context.stack.get(2), context.stack.get(3));
+        if let Some(setter) = setters.find(context, key) {
+            return setter(context);
+        }
+        match fallback.raw() {
+            Raw::NIL => {
+                let name = String::from_utf8_lossy(key.as_string().map_or(b"?", Gc::bytes));
+                Err(Error::runtime(format_args!("attempt to set an unknown field '{name}'")))
+            }
+            handler if handler.is_function() => {
+                context.protect(|| stack.call_one(handler, [stack.get(1), key, value])).map(|_| 0)
+            }
+            other => context.assign(other, key, value).map(|()| 0),
+        }
+    }
+}
+
+impl Parts {
+    fn finish(&mut self) -> Result<Table> {
+        self.outcome.clone()?;
+        let (metatable, members) = (self.metatable.clone(), self.members.clone());
+        let (getters, setters) = (std::mem::take(&mut self.getters), std::mem::take(&mut self.setters));
+        let RegistryKey(fallback) = metatable.raw_get("__index")?;
+        if !getters.is_empty() || !members.is_empty() && !fallback.raw().is_nil() {
+            let reader = reader(Fields::new(self, getters)?, members, fallback);
+            // SAFETY: it captures handles, and accessors that are `MaybeSend + 'static`.
+            metatable.raw_set("__index", unsafe { self.function(reader)? })?;
+        } else if !members.is_empty() {
+            // The VM finds methods in a table without a call.
+            metatable.raw_set("__index", members)?;
+        }
+        if !setters.is_empty() {
+            let RegistryKey(fallback) = metatable.raw_get("__newindex")?;
+            let writer = writer(Fields::new(self, setters)?, fallback);
+            // SAFETY: as for the reader.
+            metatable.raw_set("__newindex", unsafe { self.function(writer)? })?;
+        }
+        metatable.raw_set("__metatable", false).map(|()| metatable)
+    }
+}
