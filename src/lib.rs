@@ -68,3 +68,8 @@ mod vm;
 #[doc(no_inline)]
 pub use api::LuaString as String;
 pub use api::*;
+
+/// Runs the examples of the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

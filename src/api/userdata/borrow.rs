@@ -50,12 +50,8 @@ impl<T: 'static> Loan<T> {
         let data = owned::<T>(raw)?;
         let borrow = ManuallyDrop::new(borrow(data)?);
         // SAFETY: the type was checked, and the value is borrowed.
-        Ok(Self {
-            value: unsafe { data.value() },
-            borrow,
-            userdata: context.handle(raw),
-            invariant: PhantomData,
-        })
+        let value = unsafe { data.value() };
+        Ok(Self { value, borrow, userdata: context.handle(raw), invariant: PhantomData })
     }
 }
 

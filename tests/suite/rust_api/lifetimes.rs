@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use perilune::{AnyUserData, Error, Function, Lua, LuaString, Result, Table};
+use perilune::{AnyUserData, Error, Function, LuaString, Result, Table};
 
 use super::{Drops, OnDrop, Token, assert_fails, eval, function, panic_of, state};
 

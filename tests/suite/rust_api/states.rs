@@ -119,18 +119,16 @@ fn every_refusal_of_memory_is_an_error_at_scale() -> Result<()> {
         let (count, words): (usize, Vec<Value>) = thread.resume(shout.bind(())?)?;
         lua.create_request()?.set_global("kept", lua.create_any_userdata(words)?).map(|()| count)
     };
-    let mut refusals = 0;
     for room in (0..).step_by(256) {
         let lua = Lua::new();
         lua.set_memory_limit(lua.statistics().heap_bytes + room)?;
         match work(&lua) {
             Ok(count) => {
-                assert!(count == 3 && refusals > 0);
+                assert!(count == 3 && room > 0);
                 break;
             }
             Err(error) => assert!(matches!(error, Error::MemoryError(_)), "{error:?}"),
         }
-        refusals += 1;
         lua.set_memory_limit(0)?;
         assert_eq!(work(&lua)?, 3);
     }
