@@ -9,7 +9,8 @@ use std::time::Duration;
 use perilune::{Error, Function, Limits, Lua, LuaString, Request, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{LocalSet, spawn_local};
+use tokio::runtime::{Builder, LocalRuntime};
+use tokio::task::spawn_local;
 
 const LONGEST_LINE: u64 = 4096;
 
@@ -25,7 +26,7 @@ fn load() -> Result<(Lua, Function)> {
         lua.load(include_str!("tokio_server.lua")).set_name("@tokio_server.lua").call(())?;
     lua.freeze(&handler)?;
     lua.set_memory_limit(256 << 20)?;
-    let budgets = Limits::new().time(Duration::from_millis(500)).allocation(64 << 20);
+    let budgets = Limits::new().time(Duration::from_secs(1)).allocation(64 << 20);
     lua.set_default_limits(budgets.slice(Duration::from_millis(1)));
     Ok((lua, handler))
 }
@@ -65,12 +66,18 @@ async fn serve(listener: TcpListener) -> Result<()> {
     }
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+/// By default tokio looks for input once in 61 polls, and here one poll may take a whole slice.
+fn runtime() -> std::io::Result<LocalRuntime> {
+    Builder::new_current_thread().enable_all().event_interval(1).build_local(Default::default())
+}
+
+fn main() -> Result<()> {
     let port = std::env::args().nth(1).map_or(Ok(7070), |port| port.parse()).map_err(Error::external)?;
-    let listener = TcpListener::bind(("127.0.0.1", port)).await?;
-    eprintln!("listening on {}", listener.local_addr()?);
-    LocalSet::new().run_until(serve(listener)).await
+    runtime()?.block_on(async {
+        let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+        eprintln!("listening on {}", listener.local_addr()?);
+        serve(listener).await
+    })
 }
 
 #[cfg(test)]
@@ -84,12 +91,12 @@ mod tests {
         answer
     }
 
-    #[tokio::test]
-    async fn clients_have_their_own_globals_and_budgets() {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
-        let connect = async || BufReader::new(TcpStream::connect(address).await.unwrap());
-        let clients = async {
+    #[test]
+    fn clients_have_their_own_globals_and_budgets() {
+        runtime().unwrap().block_on(async {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let address = listener.local_addr().unwrap();
+            let connect = async || BufReader::new(TcpStream::connect(address).await.unwrap());
             spawn_local(serve(listener));
             let (mut ada, mut stranger, mut busy) = (connect().await, connect().await, connect().await);
             busy.write_all(b"spin\n").await.unwrap();
@@ -99,7 +106,6 @@ mod tests {
             assert_eq!(ask(&mut ada, "sleep 5\n").await, "awake\n");
             assert_eq!(ask(&mut busy, "").await, "error\n");
             assert_eq!(ask(&mut ada, "name\n").await, "hello, Ada\n");
-        };
-        LocalSet::new().run_until(clients).await;
+        });
     }
 }
