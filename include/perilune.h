@@ -98,4 +98,11 @@ LUA_API struct perilune_Statistics perilune_statistics(lua_State *L);
  * finalizers or debug library. */
 LUA_API void perilune_opensandbox(lua_State *L);
 
+/* Starts to sample where the state's time goes, in all its threads. A running profile goes on. */
+LUA_API void perilune_startprofile(lua_State *L);
+
+/* Ends the profile, pushes its folded stacks and then its summary as strings, and returns 0. Or
+ * else it returns LUA_ERRMEM with the error pushed. */
+LUA_API int perilune_stopprofile(lua_State *L);
+
 #endif

@@ -183,3 +183,21 @@ pub extern "C" fn perilune_statistics(L: State) -> perilune_Statistics {
 pub extern "C" fn perilune_opensandbox(L: State) {
     L.run(sandbox::open);
 }
+
+/// Starts to sample where the state's time goes, in all its threads. A running profile goes on.
+#[unsafe(no_mangle)]
+pub extern "C" fn perilune_startprofile(L: State) {
+    L.stack().vm.start_profiler();
+}
+
+/// Ends the profile, pushes its folded stacks and then its summary as strings, and returns 0. Or
+/// else it returns LUA_ERRMEM with the error pushed.
+#[unsafe(no_mangle)]
+pub extern "C" fn perilune_stopprofile(L: State) -> c_int {
+    let (stack, vm) = (L.stack(), L.stack().vm);
+    let profile = vm.stop_profiler();
+    status_of(stack, || {
+        let texts = vm.allocating(|_| Ok([profile.folded()?, profile.summary()?]))?;
+        texts.iter().try_for_each(|text| stack.push(vm.intern(text)?))
+    })
+}

@@ -5,6 +5,7 @@ mod editor;
 mod examine;
 mod interrupt;
 mod options;
+mod profile;
 mod repl;
 mod session;
 

@@ -11,6 +11,8 @@ Available options are:
   -v         show version information
   -joff      do not compile to machine code (-jon: do)
   -jv        list what is compiled, and why compiled code exits
+  --profile out.svg
+             print where time goes, and write a flame graph (or out.folded)
   --help     show this text and exit
   --version  show the version and exit
   --         stop handling options
@@ -58,6 +60,8 @@ pub struct Options<'a> {
     pub arguments: &'a [Vec<u8>],
     pub command: Command<'a>,
     pub json: bool,
+    /// Where the profile goes.
+    pub profile: Option<&'a [u8]>,
     pub steps: Vec<Step<'a>>,
     /// What a tool reads. Nothing stands for standard input.
     pub files: Vec<Option<&'a [u8]>>,
@@ -80,8 +84,9 @@ impl<'a> Options<'a> {
     pub fn parse(arguments: &'a [Vec<u8>]) -> Result<Self, String> {
         let options = Self::read(arguments)?;
         let inputs = options.steps.len() + options.files.len();
-        let only_for_running =
-            options.interactive || options.steps.iter().any(|step| matches!(step, Step::Require(_)));
+        let only_for_running = options.interactive
+            || options.profile.is_some()
+            || options.steps.iter().any(|step| matches!(step, Step::Require(_)));
         let problem = match options.command {
             Command::Examine(Tool::Check | Tool::Dump(_)) | Command::Run | Command::Pattern(_)
                 if options.json =>
@@ -95,6 +100,13 @@ impl<'a> Options<'a> {
             Command::Examine(_) if inputs == 0 => "no input: give a file, '-' or '-e stat'",
             Command::Pattern(_) if inputs > 0 || options.script.is_some() => {
                 "'--pattern' takes only a pattern"
+            }
+            // A script's name in its place must not be overwritten.
+            _ if options
+                .profile
+                .is_some_and(|path| !path.ends_with(b".svg") && !path.ends_with(b".folded")) =>
+            {
+                "'--profile' needs the output's name, which ends in .svg or .folded"
             }
             _ => return Ok(options),
         };
@@ -138,6 +150,7 @@ impl<'a> Options<'a> {
                 b"--ast" => options.choose(Command::Examine(Tool::Show(View::Ast)))?,
                 b"--bytecode" => options.choose(Command::Examine(Tool::Show(View::Bytecode)))?,
                 b"--pattern" => options.choose(Command::Pattern(value(b"")?))?,
+                b"--profile" => options.profile = Some(value(b"")?),
                 b"--json" => options.json = true,
                 b"--" if is_examining => options.files.extend(rest.by_ref().map(|(_, path)| Some(path))),
                 b"--" => return Ok(Self { script: rest.next().map(|(index, _)| index), ..options }),

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io::IsTerminal;
 
 use super::options::{Options, Step, program_name};
-use super::{VERSION, interrupt, repl};
+use super::{VERSION, interrupt, profile, repl};
 use crate::chunk_name::before_zero;
 use crate::compiler::Input;
 use crate::heap::{Gc, Value};
@@ -40,14 +40,18 @@ pub fn run(options: &Options) -> bool {
     let vm = unsafe { state.as_ref() };
     vm.native_budget.set(NATIVE_BUDGET);
     let stack = vm.stack(vm.main_thread());
+    let title = options.script.map_or(program, |script| &options.arguments[script]);
+    // SAFETY: the profile is finished below.
+    let may_run = options.profile.is_none_or(|path| unsafe { profile::start(vm, path, title) });
     // Scripts expect a C function at the bottom of the stack.
-    let outcome = Session { stack, program: Some(program) }.attempt(|| {
+    let run_all = || {
         let function = stack.push_builtin(builtin!(enter), 0)?;
         let address =
             vm.allocating(|heap| heap.light_userdata(std::ptr::from_ref(options).expose_provenance()))?;
         stack.call_one(function.into(), [address])
-    });
-    let succeeded = outcome.is_ok_and(Value::is_truthy);
+    };
+    let session = Session { stack, program: Some(program) };
+    let succeeded = (may_run && session.attempt(run_all).is_ok_and(Value::is_truthy)) & profile::finish();
     // SAFETY: nothing of the state is used afterwards.
     unsafe { Vm::close(state) };
     succeeded

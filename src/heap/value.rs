@@ -106,7 +106,7 @@ impl Value {
     /// Stores an integer or address of the VM's own in a slot, where it reads as a number.
     #[inline(always)]
     pub const fn word(word: usize) -> Self {
-        debug_assert!(word < 0x7FF0 << 48);
+        debug_assert!(word << 1 >> 1 < 0x7FF0 << 48);
         Self(word as u64)
     }
 

@@ -25,5 +25,7 @@ impl Jit {
 
     pub fn constant_changed(&self) {}
 
+    pub fn specials_enabled(&self) {}
+
     pub fn frame_changed(&self) {}
 }

@@ -107,7 +107,7 @@ impl Jit {
     /// Runs before each instruction of an observed function.
     pub fn observe(&self, vm: &Vm, pc: Pc, base: Slots) {
         let (mode, prototype) = (self.mode.get(), closure_of(base).prototype);
-        if mode == Mode::Off {
+        if mode == Mode::Off || vm.keeps_matches(prototype) {
             return pc.set_handler(pc.opcode as u8);
         }
         self.engine.borrow_mut().observe(vm, mode, prototype, pc, base);
@@ -142,6 +142,11 @@ impl Jit {
         if !std::mem::replace(&mut engine.distrusts_constants, true) {
             engine.discard_where(|_| true, false);
         }
+    }
+
+    /// Some functions may now need the interpreter: see [`Vm::keeps_matches`].
+    pub fn specials_enabled(&self) {
+        self.engine.borrow_mut().discard_where(|_| true, false);
     }
 
     /// A slot of a frame has been changed from outside.

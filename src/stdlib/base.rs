@@ -8,7 +8,7 @@ pub const VALUES_LIMIT: usize = 8000;
 
 const FUNCTIONS: &[(&str, &Builtin)] = &[
     ("assert", builtin!(assert, Assert)),
-    ("collectgarbage", builtin!(collect_garbage)),
+    ("collectgarbage", builtin!(|stack: Stack| stack.blocking(|| collect_garbage(stack)))),
     ("error", builtin!(error)),
     ("gcinfo", builtin!(|stack: Stack| stack.give(Value::count(stack.vm.heap.bytes_in_use() / 1024)))),
     ("getfenv", builtin!(get_environment)),

@@ -11,6 +11,7 @@ pub mod math;
 pub mod os;
 pub mod package;
 pub mod sandbox;
+mod special;
 pub mod string;
 pub mod system;
 pub mod table;
@@ -32,7 +33,8 @@ pub const LIBRARIES: &[(&str, &Builtin)] = &[
 ];
 
 /// The modules that `require` finds before it looks for a Lua file.
-const BUILT_IN_MODULES: &[(&str, &Builtin)] = &[("perilune.inspect", builtin!(inspect::open))];
+const BUILT_IN_MODULES: &[(&str, &Builtin)] =
+    &[("perilune.inspect", builtin!(inspect::open)), ("perilune.special", builtin!(special::open))];
 
 /// `luaL_openlibs`.
 pub fn open_all(stack: Stack) -> LuaResult<()> {

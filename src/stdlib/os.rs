@@ -134,7 +134,7 @@ fn difference(stack: Stack) -> LuaResult<usize> {
 fn execute(stack: Stack) -> LuaResult<usize> {
     let command = stack.optional_string(1)?.map_or(ptr::null(), |command| c_string(command).as_ptr());
     // SAFETY: the command is null or a C string.
-    stack.give(unsafe { libc::system(command) })
+    stack.give(stack.blocking(|| unsafe { libc::system(command) }))
 }
 
 fn exit(stack: Stack) -> LuaResult<usize> {

@@ -167,8 +167,9 @@ impl Stack<'_> {
     #[inline(always)]
     pub(super) fn run_c_function(self, native: Gc<Native>) -> LuaResult<usize> {
         // SAFETY: the host gave this as a `lua_CFunction`.
-        let result =
-            unsafe { self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])? };
+        let result = self.blocking(|| unsafe {
+            self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])
+        })?;
         Ok(usize::try_from(result as i32).map_or(YIELD, |count| count.min(self.count())))
     }
 

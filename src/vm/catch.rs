@@ -64,6 +64,7 @@ impl Stack<'_> {
         if has_handler {
             self.run_message_handler(frame.slots().first());
         }
+        self.note_error(self.thread);
         self.unwind(Saved { base: frame.base, top: frame.base, position: 0 });
         self.push_spare(Value::FALSE);
         self.push_spare(self.vm.heap.roots.error.replace(Value::NIL));

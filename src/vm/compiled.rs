@@ -16,7 +16,7 @@ impl Stack<'_> {
     pub fn poll_without_frames(self) -> bool {
         self.notice_signals();
         self.vm.review_requests();
-        !self.vm.heap.signals.any() && !self.vm.wants_interpreter()
+        !self.vm.heap.signals.any() && !self.vm.wants_interpreter() && !self.vm.profiler.is_due()
     }
 
     /// The rest of that poll, once the frames are in place: what can be done without running Lua
@@ -31,6 +31,7 @@ impl Stack<'_> {
             vm.advance_collector(Safety::Allocating);
             vm.ask_to_finalize();
         }
+        vm.sample_if_due();
         vm.finalizing.get() || !vm.heap.has_userdata_to_finalize()
     }
 

@@ -204,6 +204,9 @@ impl Stack<'_> {
         if self.vm.stopping().is_some() {
             return Err(Raised::already());
         }
+        if state == ThreadState::Resumed {
+            resumer.note_error(self.thread);
+        }
         resumer.report_failure(self.vm.heap.roots.error.replace(Value::NIL), state)
     }
 
@@ -254,7 +257,7 @@ impl Stack<'_> {
             _ => self.wake(count, ThreadState::HostResumed),
         };
         let result = vm.run(start.into(), thread, StackOffset(0));
-        vm.depth.set(vm.depth.get() - 1);
+        vm.ascend();
         match result {
             Ok(()) if thread.state.get() == ThreadState::Yielded => Status::Yield,
             Ok(()) if thread.state.get() == ThreadState::Preempted => Status::Preempted,

@@ -14,7 +14,7 @@ pub(super) const DEPTH_LIMIT: u32 = 200;
 const LARGEST_FRAME: usize = 64 * 1024;
 
 impl Vm {
-    /// Counts one more level of native recursion. The caller takes it off again.
+    /// Counts one more level of native recursion. The caller takes it off with [`Vm::ascend`].
     #[inline(always)]
     pub(super) fn descend(&self) -> LuaResult<()> {
         let depth = self.depth.get();
@@ -23,8 +23,19 @@ impl Vm {
         } else if depth >= DEPTH_LIMIT || self.floor.get().is_reached() {
             self.check_depth_for_handler()?;
         }
+        if self.profiler.is_on() {
+            self.profile_entry();
+        }
         self.depth.set(depth + 1);
         Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn ascend(&self) {
+        self.depth.set(self.depth.get() - 1);
+        if self.profiler.is_on() {
+            self.profile_exit();
+        }
     }
 
     /// Moves a floor that C callbacks have brought near. The default budget suits the runtime's own
@@ -110,7 +121,7 @@ impl Stack<'_> {
         vm.switch_to(thread);
         let result = vm.run(interpreter::start_call(self, base), thread, marker);
         thread.entries.set(thread.entries.get() - 1);
-        vm.depth.set(vm.depth.get() - 1);
+        vm.ascend();
         vm.switch_to(previous);
         result?;
         let marker = Marker(thread.slot_at(marker));
@@ -199,14 +210,14 @@ impl Stack<'_> {
         let saved = self.saved_below(arguments + 1);
         match self.call_in_place(arguments, wanted) {
             Ok(()) => Status::Ok,
-            Err(_) => self.recover(saved, handler),
+            Err(_) => self.fail_call(saved, handler),
         }
     }
 
     /// Runs `body`. If it fails, the stack is as it was before, with the error pushed.
     pub fn protect<T>(self, body: impl FnOnce() -> LuaResult<T>) -> Result<T, Status> {
         let saved = self.saved_below(0);
-        body().map_err(|_| self.recover(saved, None))
+        body().map_err(|_| self.recover(saved))
     }
 
     #[inline(always)]
@@ -218,10 +229,19 @@ impl Stack<'_> {
     }
 
     #[cold]
-    fn recover(self, saved: Saved, handler: Option<usize>) -> Status {
+    fn fail_call(self, saved: Saved, handler: Option<usize>) -> Status {
         if let Some(position) = handler {
             self.run_message_handler(self.thread.slot_at(saved.base).get(position - 1));
         }
+        // What the host itself catches must not reach the next script that it calls.
+        if self.vm.depth.get() > 0 {
+            self.note_error(self.thread);
+        }
+        self.recover(saved)
+    }
+
+    #[cold]
+    fn recover(self, saved: Saved) -> Status {
         self.unwind(saved);
         self.vm.heap.touch(self.thread);
         self.push_spare(self.vm.heap.roots.error.replace(Value::NIL));

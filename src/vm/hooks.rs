@@ -143,7 +143,7 @@ impl Stack<'_> {
             unsafe { vm.guarded(function as _, [thread.address(), (&raw mut record) as usize, 0, 0]) };
         thread.entries.set(thread.entries.get() - 1);
         thread.header.lower(IN_HOOK);
-        vm.depth.set(vm.depth.get() - 1);
+        vm.ascend();
         // Only a Lua frame between two instructions can be suspended.
         if result.is_err()
             || frame.prototype().is_none()

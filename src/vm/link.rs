@@ -2,8 +2,8 @@
 //!
 //! A frame lives on its thread's stack: the function at `base[-2]`, the link at `base[-1]`, then
 //! the registers or arguments. The link is the address after the call instruction, whose operands
-//! say where the caller's base is and how many results it wants. Its top 16 bits count the tail
-//! calls that replaced the frame.
+//! say where the caller's base is and how many results it wants. Its top bit is the mark of
+//! `special`, and the next 15 count the tail calls that replaced the frame.
 //!
 //! Calls that no instruction makes link to a static `Call` followed by a `Continue`. Most of them
 //! put a *marker* below the function: two slots with the distance to the interrupted frame's base,
@@ -242,12 +242,21 @@ impl Link {
 
     #[inline(always)]
     pub fn tail_calls(self) -> usize {
-        self.0 >> 48
+        self.with_mark(false).0 >> 48
+    }
+
+    pub fn has_mark(self) -> bool {
+        self.0 >> 63 != 0
+    }
+
+    #[inline(always)]
+    pub fn with_mark(self, is_marked: bool) -> Self {
+        Self(self.0 << 1 >> 1 | usize::from(is_marked) << 63)
     }
 
     #[inline(always)]
     pub fn after_tail_call(self) -> Self {
-        Self(self.0 + (usize::from(self.tail_calls() < Self::TAIL_CALLS_LIMIT) << 48))
+        Self(self.with_mark(false).0 + (usize::from(self.tail_calls() < Self::TAIL_CALLS_LIMIT) << 48))
     }
 }
 

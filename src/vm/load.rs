@@ -13,7 +13,7 @@ impl Stack<'_> {
         vm.descend()?;
         let floor = vm.stack_floor();
         let loaded = vm.allocating_with([self.thread.into(), Value::NIL, Value::NIL], |heap| {
-            match compiler::load(heap, input, chunk_name, floor) {
+            match self.blocking(|| compiler::load(heap, input, chunk_name, floor)) {
                 Ok(prototype) => heap
                     .new_closure(prototype, self.thread.globals.get(), |_| heap.new_upvalue(Value::NIL))
                     .map(Ok),
@@ -24,7 +24,7 @@ impl Stack<'_> {
                 }
             }
         });
-        vm.depth.set(vm.depth.get() - 1);
+        vm.ascend();
         let closure = loaded??;
         vm.jit.loaded(closure.prototype);
         self.push(closure).map(|()| closure)

@@ -33,7 +33,9 @@ mod objects;
 mod operations;
 mod patterns;
 mod poll;
+mod profiler;
 mod request;
+mod special;
 mod stack;
 mod text;
 
@@ -50,7 +52,9 @@ pub use frames::Frame;
 pub use guard::from_c;
 pub use hooks::{DebugRecord, HookEvent, HookFunction};
 pub use operations::{Arithmetic, address_of};
+pub use profiler::Profile;
 pub use request::Statistics;
+pub use special::Special;
 pub use stack::Stack;
 pub use text::{Buffer, Piece};
 
@@ -84,6 +88,9 @@ pub enum Kept {
     Loading,
     /// The weak set of tables that freezing skips.
     Exempt,
+    /// By thread, both weak: its notes for `perilune.special`, and the request that they belong to.
+    SpecialNotes,
+    SpecialOwners,
 }
 
 /// Native stack that nested calls may use by default. It suits a host thread of 256 KB.
@@ -119,6 +126,7 @@ pub struct Vm {
     /// Where the last `next` ended, in whichever table. The following one usually starts there.
     latest_position: Cell<Position>,
     pub requests: request::Requests,
+    profiler: profiler::Profiler,
     names: text::NameCache,
     patterns: patterns::PatternCache,
     pub random: crate::number::Random,
@@ -153,6 +161,7 @@ impl Vm {
                 libraries: Cell::new(None),
                 latest_position: Cell::new(Position::START),
                 requests: request::Requests::default(),
+                profiler: Default::default(),
                 names: text::NameCache::new(),
                 patterns: Default::default(),
                 random: Default::default(),
@@ -205,6 +214,7 @@ impl Vm {
             // The heap is dropped first, and takes the allocator with it.
             vm.as_ref().spare_buffer.take();
             (*vm.as_ptr()).patterns = Default::default();
+            vm.as_ref().profiler.profile.take();
             vm.as_ref().libraries.take();
             vm.drop_in_place();
             function(data, vm.as_ptr().cast(), size_of::<Self>(), 0);

@@ -13,6 +13,7 @@ impl Stack<'_> {
     pub(super) fn poll(self) -> LuaResult<()> {
         self.notice_signals();
         self.vm.checkpoint()?;
+        self.vm.sample_if_due();
         self.vm.poll_requests()
     }
 
@@ -56,6 +57,7 @@ impl Stack<'_> {
     fn poll_in_library(self) -> LuaResult<()> {
         let overdrawn = self.vm.heap.signals.ticks.get().saturating_neg();
         self.notice_signals();
+        self.vm.sample_if_due();
         self.vm.poll_requests()?;
         self.hook_count(TICKS.saturating_add(overdrawn))
     }

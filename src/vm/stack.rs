@@ -208,6 +208,7 @@ impl<'a> Stack<'a> {
         self.vm.heap.close_upvalues(thread, thread.bottom());
         thread.base.set(thread.bottom());
         thread.top.set(thread.bottom());
+        self.vm.forget_notes(thread);
         thread.state.set(ThreadState::Idle);
         thread.failure.set(Status::Ok as u8);
     }

@@ -8,6 +8,7 @@ mod headers;
 mod inspecting;
 mod lua_scripts;
 mod rust_api;
+mod profiling;
 mod saved_scripts;
 mod server;
 mod support;

@@ -74,6 +74,7 @@ impl<'a> Builder<'a, '_> {
         let recursion = self.frames.iter().filter(|frame| frame.profile.prototype == prototype).count();
         let fits = size <= CALLEE_LIMIT.min(self.budget) >> recursion
             && recursion < 2
+            && !self.job.vm.keeps_matches(prototype)
             && self.frames.len() < DEPTH_LIMIT
             && !self.job.vm.stack_floor().is_reached()
             && !self.hints.refused.contains(&self.path_to(prototype));

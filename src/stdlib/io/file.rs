@@ -122,8 +122,9 @@ impl File {
         self.replace(std::ptr::null_mut());
         // SAFETY: the stream was open and is now forgotten. The C library closes either kind of
         // stream through either function.
-        let closed = unsafe { if is_pipe { libc::pclose(stream) != -1 } else { libc::fclose(stream) == 0 } };
-        give_outcome(stack, closed, None)
+        let close =
+            || unsafe { if is_pipe { libc::pclose(stream) != -1 } else { libc::fclose(stream) == 0 } };
+        stack.blocking(|| give_outcome(stack, close(), None))
     }
 }
 

@@ -89,10 +89,10 @@ pub fn read(stack: Stack, file: File, first: usize) -> LuaResult<usize> {
     // SAFETY: the stream is open.
     unsafe { libc::clearerr(file.stream(stack)?) };
     if last < first {
-        stack.push(read_line(stack, || file.stream(stack))?)?;
+        stack.push(stack.blocking(|| read_line(stack, || file.stream(stack)))?)?;
     }
     for position in first..=last {
-        stack.push(read_format(stack, file, position)?)?;
+        stack.push(stack.blocking(|| read_format(stack, file, position))?)?;
         if stack.peek(0).is_nil() {
             break;
         }
@@ -110,7 +110,7 @@ pub fn give_lines(stack: Stack, file: File, owns: bool) -> LuaResult<usize> {
 fn next_line(stack: Stack) -> LuaResult<usize> {
     let file = File::of(stack.vm, stack.upvalue(0)).filter(|file| file.try_stream().is_some());
     let file = file.ok_or_else(|| stack.error(&[&"file is already closed"]))?;
-    let line = read_line(stack, || file.stream(stack))?;
+    let line = stack.blocking(|| read_line(stack, || file.stream(stack)))?;
     if let Some(error) = failure(file) {
         return Err(stack.error(&[&error]));
     }

@@ -127,24 +127,35 @@ fn search_fully(
 }
 
 #[inline(never)]
-fn find_text(stack: Stack, subject: &[u8], text: &[u8], start: usize) -> LuaResult<usize> {
+fn find_text(
+    stack: Stack,
+    subject: &[u8],
+    text: &[u8],
+    start: usize,
+) -> LuaResult<Option<(usize, Range<usize>)>> {
     let offset = pattern::find_literal(&subject[start..], text);
     stack.work_on_bytes(offset.unwrap_or(subject.len() - start) + text.len())?;
-    match offset {
-        Some(offset) => push_bounds(stack, start + offset, start + offset + text.len()),
-        None => stack.give(Value::NIL),
-    }
+    let Some(found) = offset.map(|offset| start + offset..start + offset + text.len()) else {
+        return Ok(None);
+    };
+    push_bounds(stack, found.start, found.end).map(|count| Some((count, found)))
 }
 
 #[inline(always)]
 fn search_once(stack: Stack, results: Results) -> LuaResult<usize> {
     let (subject, text, start) = arguments(stack)?;
-    if results == Results::Bounds && (stack.get(4).is_truthy() || pattern::is_literal(text.bytes())) {
-        return find_text(stack, subject, text.bytes(), start);
+    let (found, captures) =
+        if results == Results::Bounds && (stack.get(4).is_truthy() || pattern::is_literal(text.bytes())) {
+            (find_text(stack, subject, text.bytes(), start)?, 0)
+        } else {
+            let program = stack.vm.pattern(text, Caret::Anchor)?;
+            (search(stack, &program, subject, start, results)?, program.capture_count())
+        };
+    if stack.vm.has_specials() {
+        std::hint::cold_path();
+        stack.note_match(found.clone().map(|(_, range)| (range, captures)))?;
     }
-    let program = stack.vm.pattern(text, Caret::Anchor)?;
-    search(stack, &program, subject, start, results)?
-        .map_or_else(|| stack.give(Value::NIL), |(count, _)| Ok(count))
+    found.map_or_else(|| stack.give(Value::NIL), |(count, _)| Ok(count))
 }
 
 pub(super) fn find(stack: Stack) -> LuaResult<usize> {

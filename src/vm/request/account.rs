@@ -20,6 +20,12 @@ pub(super) fn now() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
+/// The same clock, much cheaper to read, in steps of a few milliseconds.
+#[inline]
+pub fn coarse_now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_COARSE)
+}
+
 impl From<Stop> for Status {
     fn from(stop: Stop) -> Self {
         match stop {
@@ -252,7 +258,7 @@ impl Vm {
 
     #[cold]
     fn glance_at_clock(&self) {
-        if read_clock(libc::CLOCK_MONOTONIC_COARSE) >= self.requests.deadline.get() {
+        if coarse_now() >= self.requests.deadline.get() {
             self.heap.signals.raise(Signal::Interrupt);
         }
     }

@@ -14,6 +14,8 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
+pub(super) use account::coarse_now;
+
 use super::{Kept, LuaResult, Stack, Vm};
 use crate::heap::{Gc, Limits, Request, Signal, Signals, Stop, Thread, Usage, Value};
 

@@ -107,6 +107,7 @@ impl Stack<'_> {
     /// Assigns to a private global of `request`, which must be reachable.
     pub fn store_private(self, request: Gc<Request>, name: Gc<LuaString>, value: Value) -> LuaResult<()> {
         let vm = self.vm;
+        vm.refuse_special(name.into())?;
         let private = match request.private.get() {
             Some(private) => private,
             None => {

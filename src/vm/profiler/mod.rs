@@ -1,0 +1,128 @@
+//! A sampling profiler that needs no thread and no signal.
+//!
+//! The kernel's coarse clock is cheap to read, and steps every few milliseconds. The VM looks at it
+//! at each poll, and on both sides of each call that may block. Whoever first sees a step takes a
+//! sample that weighs as much as the step, so a sample lands where a timer's would have.
+
+mod names;
+mod profile;
+mod report;
+
+use std::cell::{Cell, RefCell};
+
+pub use profile::Profile;
+
+use super::request::coarse_now;
+use super::{Frame, Intrinsic, Stack, Vm};
+use crate::memory::OutOfMemory;
+
+#[derive(Default)]
+pub struct Profiler {
+    /// The clock when it was last seen to step, or zero while there is no profile.
+    seen: Cell<u64>,
+    /// Time of Lua code that ended before it could be sampled. The next sample of Lua code gets it.
+    owed: Cell<u64>,
+    pub(super) profile: RefCell<Option<Profile>>,
+}
+
+impl Profiler {
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.seen.get() != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_due(&self) -> bool {
+        self.is_on() && coarse_now() != self.seen.get()
+    }
+
+    fn take_elapsed(&self) -> u64 {
+        let now = coarse_now();
+        now - self.seen.replace(now)
+    }
+}
+
+impl Vm {
+    /// Starts a profile. One that is running goes on.
+    pub fn start_profiler(&self) {
+        if !self.profiler.is_on() {
+            self.profiler.profile.replace(Some(Profile::new(self.heap.allocator)));
+            self.profiler.seen.set(coarse_now());
+            self.profiler.owed.set(0);
+        }
+    }
+
+    /// The profile is empty if none was running. It must be dropped before the state is.
+    pub fn stop_profiler(&self) -> Profile {
+        self.profiler.seen.set(0);
+        self.profiler.profile.take().unwrap_or_else(|| Profile::new(self.heap.allocator))
+    }
+
+    /// Takes a sample if one is due. The running thread's state must be saved. It neither collects
+    /// nor moves a stack.
+    #[inline(always)]
+    pub(super) fn sample_if_due(&self) {
+        if self.profiler.is_due() {
+            self.sample(0);
+        }
+    }
+
+    /// Charges the time since the last sample to the running code, less its innermost `skipped` frames.
+    #[cold]
+    fn sample(&self, skipped: usize) {
+        let threads = std::iter::successors(Some(self.running()), |thread| thread.resumer.get());
+        let threads = threads.take(self.resume_depth.get() as usize + 1);
+        let mut frames = threads.flat_map(Frame::all).skip(skipped).peekable();
+        let mut time = self.profiler.take_elapsed();
+        // With no frame, the time was the host's own.
+        let Some(innermost) = frames.peek() else { return };
+        if innermost.prototype().is_some() {
+            time += self.profiler.owed.take();
+        }
+        if let Some(profile) = &mut *self.profiler.profile.borrow_mut() {
+            profile.add(self, frames, time).unwrap_or_else(|OutOfMemory| profile.lost += time);
+        }
+    }
+
+    /// Whether native code that calls Lua now is the host's, and may have been waiting.
+    fn is_in_host(&self) -> bool {
+        let native = self.stack(self.running()).native();
+        self.depth.get() == 0 || native.is_some_and(|native| native.intrinsic() == Intrinsic::C)
+    }
+
+    #[cold]
+    pub(super) fn profile_entry(&self) {
+        if self.is_in_host() {
+            self.sample_if_due();
+        }
+    }
+
+    #[cold]
+    pub(super) fn profile_exit(&self) {
+        if self.is_in_host() && self.profiler.is_due() {
+            self.profiler.owed.update(|owed| owed + self.profiler.take_elapsed());
+        }
+    }
+}
+
+impl Stack<'_> {
+    /// Runs `work` of the innermost native function, which may take long without counting ticks.
+    #[inline(always)]
+    pub fn blocking<T>(self, work: impl FnOnce() -> T) -> T {
+        if !self.vm.profiler.is_on() {
+            return work();
+        }
+        self.sampling_around(work)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn sampling_around<T>(self, work: impl FnOnce() -> T) -> T {
+        if self.vm.profiler.is_due() {
+            self.vm.sample(1);
+        }
+        let result = work();
+        self.vm.sample_if_due();
+        result
+    }
+}
