@@ -20,6 +20,7 @@
 //! | exchange values | [`IntoLua`], [`FromLua`], [`Table`], [`Value`] |
 //! | offer Rust to scripts | [`Lua::create_function`], [`UserData`], [`Lua::scope`] |
 //! | keep requests apart | [`Request`], [`Limits`], [`Lua::freeze`] |
+//! | see a script's tokens, tree or hot spots | [`Report`], [`Lua::start_profile`] |
 //! | run scripts that you do not trust | [`Lua::new_sandboxed`], [`Lua::set_memory_limit`], [`InterruptHandle`] |
 //!
 //! # Features

@@ -52,7 +52,7 @@ fn run<F: Callback>(stack: Stack) -> LuaResult<usize> {
         || {
             let result = match data.share() {
                 // SAFETY: `new_callback` stored an `F`, and it is borrowed.
-                Ok(_borrow) => (unsafe { data.value::<F>().as_ref() })(context),
+                Ok(_borrow) => stack.blocking(|| (unsafe { data.value::<F>().as_ref() })(context)),
                 Err(_) => Err(Error::CallbackDestructed),
             };
             result.map_err(|error| context.raise(error))

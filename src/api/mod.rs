@@ -25,11 +25,13 @@ mod function;
 #[cfg(feature = "async")]
 mod future;
 mod handle;
+mod inspect;
 mod interrupt;
 mod libraries;
 mod lua;
 mod object;
 pub mod prelude;
+mod profiler;
 mod registry;
 mod request;
 mod scope;
@@ -53,10 +55,12 @@ pub use error::{Error, ErrorContext, ExternalError, ExternalResult, Result};
 pub use function::{Function, FunctionInfo};
 #[cfg(feature = "async")]
 pub use future::{AsyncCallFuture, AsyncThread};
+pub use inspect::{Report, ReportDatum, ReportItem};
 pub use interrupt::InterruptHandle;
 pub use libraries::{LuaOptions, StdLib};
 pub use lua::{Lua, WeakLua};
 pub use object::ObjectLike;
+pub use profiler::Profile;
 pub use registry::RegistryKey;
 pub use request::{Limits, Progress, Request, Usage};
 pub use scope::Scope;

@@ -88,7 +88,7 @@ fn examine(input: Input, tool: Tool, json: bool) -> Result<c_int, Problem> {
             save_dump(OsStr::from_bytes(path).as_ref(), &dump).map_err(cannot("write", path))?;
         }
         Tool::Show(view) => {
-            let document = view.build(&source).map_err(explain)?;
+            let document = view.build(&source, heap.allocator).map_err(explain)?;
             let printed = if json {
                 print(format_args!("{}\n", document.root().json()))
             } else {

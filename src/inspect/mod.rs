@@ -1,7 +1,7 @@
 //! Views of each stage of the front end, for the command, for Lua and for Rust.
 //!
 //! A view fills a [`Document`], from which its text, its JSON and its Lua tables are all made.
-//! Nothing here recurses, and all memory comes from the heap's allocator.
+//! Nothing here recurses, and all memory for building one can be refused.
 
 mod ast;
 mod bytecode;
@@ -31,8 +31,9 @@ pub enum View {
 }
 
 impl View {
-    pub fn build(self, source: &Source) -> Result<Document, Failure> {
-        let mut document = Document::new(source.allocator())?;
+    /// The document takes its memory from `allocator`, and may outlive the source's heap.
+    pub fn build(self, source: &Source, allocator: Allocator) -> Result<Document, Failure> {
+        let mut document = Document::new(allocator)?;
         document.text("name", source.name())?;
         match self {
             Self::Tokens => tokens::build(source, &mut document)?,

@@ -26,12 +26,13 @@ fn show(stack: Stack, view: View) -> LuaResult<usize> {
     let (vm, text) = (stack.vm, stack.check_string(1)?.bytes());
     let name = stack.optional_string(2)?.map_or(&b"=(inspect)"[..], |name| before_zero(name.bytes()));
     stack.work_on_bytes(text.len())?;
-    let outcome =
-        vm.allocating(|heap| match view.build(&Source::new(text, name, true, heap, vm.stack_floor())?) {
+    let outcome = vm.allocating(|heap| {
+        match view.build(&Source::new(text, name, true, heap, vm.stack_floor())?, heap.allocator) {
             Ok(document) => Ok(Ok(document)),
             Err(Failure::Syntax { message, .. }) => Ok(Err(message)),
             Err(Failure::OutOfMemory) => Err(OutOfMemory),
-        })?;
+        }
+    })?;
     match outcome {
         Ok(document) => push_tables(stack, document.root()).map(|()| 1),
         Err(message) => {

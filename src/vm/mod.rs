@@ -94,7 +94,7 @@ pub enum Kept {
 }
 
 /// Native stack that nested calls may use by default. It suits a host thread of 256 KB.
-const NATIVE_BUDGET: usize = if cfg!(threaded) { 176 * 1024 } else { 1024 * 1024 };
+pub const NATIVE_BUDGET: usize = if cfg!(threaded) { 176 * 1024 } else { 1024 * 1024 };
 
 /// One Lua state. It stays at one address, and its threads point to it.
 #[repr(C)]

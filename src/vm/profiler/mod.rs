@@ -14,6 +14,7 @@ pub use profile::Profile;
 
 use super::request::coarse_now;
 use super::{Frame, Intrinsic, Stack, Vm};
+use crate::heap::{Gc, Native};
 use crate::memory::OutOfMemory;
 
 #[derive(Default)]
@@ -87,7 +88,10 @@ impl Vm {
     /// Whether native code that calls Lua now is the host's, and may have been waiting.
     fn is_in_host(&self) -> bool {
         let native = self.stack(self.running()).native();
-        self.depth.get() == 0 || native.is_some_and(|native| native.intrinsic() == Intrinsic::C)
+        // A callback of the Rust API keeps its closure in an upvalue.
+        let is_callback =
+            |native: Gc<Native>| native.intrinsic() == Intrinsic::C || !native.upvalues().is_empty();
+        self.depth.get() == 0 || native.is_some_and(is_callback)
     }
 
     #[cold]
