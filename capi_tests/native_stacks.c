@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <ucontext.h>
 
+#include <perilune.h>
+
 #include "check.h"
 
 enum { FRAME = 16 << 10, SMALL_STACK = 1536 << 10 };
@@ -56,6 +58,10 @@ int main(void) {
     CHECK(pthread_create(&thread, &attributes, overflow, L) == 0 && pthread_join(thread, NULL) == 0);
 
     RUN(L, "change_stack()");
+
+    perilune_setstackbudget(L, 20 * FRAME);
+    RUN(L, "return nest(10), pcall(nest, 30)");
+    CHECK(lua_tointeger(L, 1) == 11 && !lua_toboolean(L, 2));
     lua_close(L);
     return 0;
 }

@@ -69,6 +69,10 @@ LUA_API void perilune_setlimits(lua_State *L, const struct perilune_Limits *limi
 /* Makes growth of the state past `bytes` a LUA_ERRMEM. Zero removes the limit. */
 LUA_API void perilune_setmemorylimit(lua_State *L, size_t bytes);
 
+/* Sets how much native stack nested calls may use below the outermost one, the host's own frames
+ * included. Leave 64 KB of the real stack beyond it. Call this while the state runs nothing. */
+LUA_API void perilune_setstackbudget(lua_State *L, size_t bytes);
+
 /* Stops the request `L` with PERILUNE_ERRINTERRUPT, now or when it next runs. For any other thread
  * it stops what the state is running, or else what it runs next. This function alone is safe from a
  * signal handler or another OS thread, as long as `L` is alive. */

@@ -19,21 +19,21 @@ unsafe extern "C" {
     fn perilune_next_pointer(arguments: *mut Arguments) -> *const c_void;
 }
 
-#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+#[cfg(target_arch = "x86_64")]
 macro_rules! jump {
     () => {
         "jmp {}"
     };
 }
 
-#[cfg(any(target_arch = "riscv64", target_arch = "riscv32"))]
+#[cfg(target_arch = "riscv64")]
 macro_rules! jump {
     () => {
         "tail {}"
     };
 }
 
-#[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
+#[cfg(target_arch = "aarch64")]
 macro_rules! jump {
     () => {
         "b {}"

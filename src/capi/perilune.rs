@@ -114,6 +114,13 @@ pub extern "C" fn perilune_setmemorylimit(L: State, bytes: usize) {
     L.stack().vm.set_memory_limit(bytes);
 }
 
+/// Sets how much native stack nested calls may use below the outermost one, the host's own frames
+/// included. Leave 64 KB of the real stack beyond it. Call this while the state runs nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn perilune_setstackbudget(L: State, bytes: usize) {
+    L.stack().vm.native_budget.set(bytes);
+}
+
 /// Stops the request `L` with PERILUNE_ERRINTERRUPT, now or when it next runs. For any other thread
 /// it stops what the state is running, or else what it runs next. This function alone is safe from a
 /// signal handler or another OS thread, as long as `L` is alive.
