@@ -12,6 +12,8 @@ type Bucket = Cell<Option<Gc<LuaString>>>;
 const SMALLEST: usize = 512;
 /// Buckets for each string. Short chains matter more than the bytes: each link is a cache miss.
 const SPREAD: usize = 2;
+/// The first strings get twice as many, while the buckets still fit a near cache.
+const SPREAD_WIDER: usize = 8192;
 
 pub(super) struct Interner {
     buckets: Cell<*mut Bucket>,
@@ -52,6 +54,12 @@ impl Interner {
     }
 
     #[inline(always)]
+    fn wanted(&self) -> usize {
+        let count = self.count.get();
+        (count + count.saturating_sub(SMALLEST / 2).min(SPREAD_WIDER)) * SPREAD
+    }
+
+    #[inline(always)]
     fn link(&self, string: Gc<LuaString>) {
         string.next.set(self.bucket(string.hash()).replace(Some(string)));
     }
@@ -67,7 +75,7 @@ impl Interner {
     pub fn insert(&self, string: Gc<LuaString>, allocator: Allocator) {
         self.link(string);
         self.count.set(self.count.get() + 1);
-        if self.count.get() * SPREAD > self.used.get() {
+        if self.wanted() > self.used.get() {
             self.split(allocator);
         }
     }
@@ -102,7 +110,7 @@ impl Interner {
     pub fn shrink(&self, limit: usize, allocator: Allocator) -> usize {
         for merged in 0..limit {
             let used = self.used.get();
-            if used <= SMALLEST.max(self.count.get() * SPREAD * 4)
+            if used <= SMALLEST.max(self.wanted() * 4)
                 || (2 * used == self.mask.get() + 1 && !self.reallocate(used, allocator))
             {
                 return merged;

@@ -1,6 +1,6 @@
 //! Decides what to observe and compile, and when to throw code away.
 //!
-//! Polls sample the running function. One that is met twice is *observed*: all its instructions get
+//! Polls sample the running function. One that is met often enough is *observed*: all its instructions get
 //! a handler that records feedback. Small functions that it calls are observed for a while too, so
 //! that they can be inlined. After enough calls or iterations a *unit* is compiled: the function, or
 //! one loop. A unit that exits too often is discarded, and the next version guesses less.
@@ -21,8 +21,6 @@ use crate::heap::{Gc, Heap, Kind, Prototype, Slots, Thread, Value};
 use crate::vm::Vm;
 use crate::vm::compiled::{self, Pc};
 
-/// The heat from which a function counts as hot.
-pub const HOT: u8 = 2;
 /// Functions with more words of code are not observed; nor are callees with more than the second.
 const CODE_LIMIT: usize = 8000;
 const CALLEE_CODE_LIMIT: usize = 300;
@@ -84,6 +82,11 @@ pub struct Engine {
     discarded: Vec<Rc<Unit>>,
     pub distrusts_constants: bool,
     pub is_refused: bool,
+}
+
+/// Compiling costs about as much as several thousand calls would gain, and more for more code.
+pub fn is_hot(prototype: Gc<Prototype>) -> bool {
+    usize::from(prototype.heat.get()) >= (8 + prototype.code().len() / 12).min(64)
 }
 
 fn has_scratch() -> bool {
@@ -166,7 +169,7 @@ impl Engine {
         let position = compiled::index_in(prototype, pc);
         if prototype.record.get() == 0 {
             pc.set_handler(pc.opcode as u8);
-            prototype.heat.set(HOT);
+            prototype.heat.set(u8::MAX);
             self.start_observing(&vm.heap, prototype);
         }
         let Some(profile) = self.profile(prototype).filter(|profile| profile.is_observed.get()) else {
@@ -212,7 +215,7 @@ impl Engine {
             return;
         }
         entrance.count = 0;
-        if prototype.heat.get() < HOT {
+        if !is_hot(prototype) {
             return function.stop_observing();
         }
         // Code that starts further out covers this loop too, and is used from its next arrival.

@@ -76,7 +76,8 @@ impl Sample {
 
 #[derive(Clone, Copy)]
 pub struct Site {
-    /// A receiver's layout and metatable and a second operand's metatable, or the functions called.
+    /// For an access: the layout, the metatable and the metamethod. For an operator: the metamethod
+    /// and each operand's metatable. For a call: the functions.
     pub samples: [Sample; 3],
     /// Of the operands in order. For a call: the function and the first arguments.
     pub types: [Types; 4],
@@ -137,6 +138,13 @@ impl Site {
     /// The count of values up to the top, if it was always the same.
     pub fn count(&self) -> Option<usize> {
         (self.hits > 0 && !self.has(MANY_COUNTS) && self.caution == 0).then_some(self.number.into())
+    }
+
+    fn note_handler(&mut self, heap: &Heap, sample: usize, handler: Value) -> Value {
+        if handler.is_function() && !self.samples[sample].note_function(heap, handler) {
+            self.samples[sample] = Sample::MANY;
+        }
+        handler
     }
 
     fn note_operands(&mut self, heap: &Heap, left: Value, right: Value) {
@@ -304,7 +312,11 @@ fn note_instruction(site: &mut Site, vm: &Vm, pc: Pc, base: Slots) -> Value {
         if metamethod == Metamethod::NewIndex {
             site.types[2] |= Types::of(base.get(pc.a));
         }
-        if site.has(HANDLER) { heap.metamethod_of(object, metamethod) } else { Value::NIL }
+        if site.has(HANDLER) {
+            site.note_handler(heap, 2, heap.metamethod_of(object, metamethod))
+        } else {
+            Value::NIL
+        }
     };
     let (environment, element) =
         (|| closure_of(base).environment.get().into(), Value::count(usize::from(pc.c) + 1));
@@ -331,8 +343,8 @@ fn note_instruction(site: &mut Site, vm: &Vm, pc: Pc, base: Slots) -> Value {
             site.note_operands(heap, left, right);
             let operation = Arithmetic::of(pc.opcode);
             let Some((left, right)) = left.as_number().zip(right.as_number()) else {
-                return heap
-                    .metamethod_of(if left.is_number() { right } else { left }, operation.metamethod());
+                let owner = if left.is_number() { right } else { left };
+                return site.note_handler(heap, 0, heap.metamethod_of(owner, operation.metamethod()));
             };
             site.raise(
                 UNUSUAL,

@@ -249,6 +249,9 @@ pub struct Node {
     pub list: Range<u32>,
     /// The least and the greatest value of an integer.
     pub bounds: (i64, i64),
+    /// Some path has had a fact about it, or has narrowed its types. This spares most searches.
+    pub has_facts: bool,
+    pub is_narrowed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -260,18 +263,10 @@ pub enum End {
     /// To the first block if the test passes.
     Branch(Test, BlockId, BlockId),
     Exit(SnapshotId),
-    /// To the interpreter's `handler`, with the frame at this slot. A native handler gets `count`.
-    Interpret {
-        handler: NodeId,
-        pc: Pc,
-        frame: usize,
-        count: Option<usize>,
-    },
-    /// To the compiled function at `entry`, with its frame at this slot.
-    Enter {
-        entry: NodeId,
-        frame: usize,
-    },
+    Interpret(Fallback),
+    Call(Box<Call>),
+    /// To the compiled function at this address, which takes over the outermost frame.
+    Enter(NodeId),
     /// To `link`, with `count` results already in place.
     Return {
         link: NodeId,
@@ -279,16 +274,46 @@ pub enum End {
     },
 }
 
+/// The interpreter's `handler` for `pc`, with the frame at a slot.
+#[derive(Clone, Copy, Debug)]
+pub struct Fallback {
+    pub handler: usize,
+    pub pc: Pc,
+    pub frame: usize,
+}
+
+/// What a call expects its function to be.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// A compiled closure that takes at most this many arguments, which are made up with nils.
+    Closure(usize),
+    /// The same, and it is known to be of the prototype at this address.
+    Prototype(usize, usize),
+    Native,
+    /// A native function that is known to have the handler at this address.
+    Handler(usize),
+}
+
+/// A call whose function and arguments are in memory. If the function is not the expected kind,
+/// the interpreter runs the whole instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub function: NodeId,
+    pub target: Target,
+    /// The slot of the first argument.
+    pub origin: usize,
+    pub count: usize,
+    pub link: Pc,
+    pub fallback: Fallback,
+}
+
 impl End {
     pub fn for_each_input(&self, mut visit: impl FnMut(NodeId)) {
         match *self {
             Self::Branch(test, ..) => [test.left, test.right].into_iter().for_each(visit),
-            Self::Interpret { handler: node, .. }
-            | Self::Enter { entry: node, .. }
-            | Self::Return { link: node, .. } => {
-                visit(node);
-            }
-            Self::Open | Self::Jump(..) | Self::Exit(_) => {}
+            Self::Call(ref call) => visit(call.function),
+            Self::Enter(node) | Self::Return { link: node, .. } => visit(node),
+            Self::Open | Self::Jump(..) | Self::Exit(_) | Self::Interpret(_) => {}
         }
     }
 }

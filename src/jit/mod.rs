@@ -23,7 +23,7 @@ use std::mem::MaybeUninit;
 use crate::heap::{Gc, Heap, LuaString, Prototype, Slots, Value};
 use crate::vm::Vm;
 use crate::vm::compiled::{self, Pc, closure_of};
-use engine::{Engine, HOT, Unit};
+use engine::{Engine, Unit, is_hot};
 
 /// A flag of strings: compiled code has assumed that no request shadows this global.
 const ASSUMED: u8 = 8;
@@ -98,7 +98,7 @@ impl Jit {
 
     /// Told that a poll found the interpreter in `prototype`. Says whether its handlers are the JIT's.
     pub fn sample(&self, heap: &Heap, prototype: Gc<Prototype>) -> bool {
-        if prototype.heat.get() >= HOT && self.mode.get() != Mode::Off {
+        if is_hot(prototype) && self.mode.get() != Mode::Off {
             self.engine.borrow_mut().start_observing(heap, prototype);
         }
         prototype.record.get() != 0 || matches!(self.mode.get(), Mode::Eager | Mode::Flaky)

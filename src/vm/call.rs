@@ -62,6 +62,21 @@ impl Stack<'_> {
         self.thread.top.set(base.up(closure_of(base).prototype.frame_size));
     }
 
+    /// [`Stack::begin_call`], if the call is of a Lua function and needs no adjustment.
+    #[inline(always)]
+    pub(super) fn enter_directly(self, base: Slots) -> Option<Pc> {
+        let (thread, prototype) = (self.thread, function_of(base).as_closure()?.prototype);
+        let is_plain = !prototype.is_vararg
+            && thread.top.get() >= base.up(prototype.parameters)
+            && base.up(prototype.frame_size) <= thread.limit.get()
+            && !thread.has_hook()
+            && !self.vm.heap.signals.tick(1);
+        is_plain.then(|| {
+            thread.base.set(base);
+            Pc::start_of(prototype)
+        })
+    }
+
     /// Starts the call whose header is below `base`, and whose arguments reach to the top.
     pub(super) fn begin_call(self, mut base: Slots) -> LuaResult<Pc> {
         loop {

@@ -1,7 +1,6 @@
 //! Arithmetic. Numbers stay integers where their bounds prove that the result is the same.
 
 use super::Builder;
-use super::inline::Ending;
 use super::values::{EXACT_BOUND, INT32};
 use crate::bytecode::Opcode;
 use crate::heap::Value;
@@ -10,7 +9,7 @@ use crate::jit::helpers;
 use crate::jit::ir::{Binary, Condition, FloatBinary, Form, NodeId, Op, Test};
 use crate::jit::types::Types;
 use crate::vm::Arithmetic;
-use crate::vm::compiled::Pc;
+use crate::vm::compiled::{Continuation, Pc};
 
 fn exact(bounds: [i128; 4]) -> Option<(i64, i64)> {
     let (low, high) = (bounds.into_iter().min()?, bounds.into_iter().max()?);
@@ -39,14 +38,16 @@ impl Builder<'_, '_> {
             let test = self.equals_word(metatable, 0);
             self.guard(test);
         }
-        let metatable = site.samples[1 + owner].get()?.as_table().filter(|_| types[owner] == Types::TABLE)?;
-        let handler = self.expect_metamethod([left, right][owner], metatable, operation.metamethod());
-        let result = self.inline_metamethod(
-            handler,
-            &[left, right],
-            Ending::Value(crate::vm::compiled::Continuation::Store),
-        )?;
-        self.set_register(pc.a, result)
+        if types[owner] != Types::TABLE {
+            return None;
+        }
+        let handler = self.metamethod([left, right][owner], site.samples[1 + owner], operation.metamethod());
+        if let Some(result) =
+            self.call_metamethod(handler, site.samples[0].get(), &[left, right], Continuation::Store)
+        {
+            self.set_register(pc.a, result);
+        }
+        Some(())
     }
 
     fn operate(&mut self, operation: Arithmetic, left: NodeId, right: NodeId, site: &Site) -> NodeId {

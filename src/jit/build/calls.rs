@@ -14,9 +14,9 @@ use crate::jit::types::Types;
 use crate::vm::compiled::Pc;
 
 /// A call that runs this many times less often than its function is not inlined.
-const RARITY: u16 = 8;
+const RARITY: u16 = 5;
 
-fn prototype_of(target: Value) -> Option<Gc<Prototype>> {
+pub fn prototype_of(target: Value) -> Option<Gc<Prototype>> {
     target.as_closure().map(|closure| closure.prototype).or(target.as_prototype())
 }
 
@@ -52,7 +52,7 @@ impl Builder<'_, '_> {
     }
 
     /// The function that a value is, or the prototype of the closure that it is, if that is known.
-    fn known_target(&self, function: NodeId) -> Option<Value> {
+    pub fn known_target(&self, function: NodeId) -> Option<Value> {
         self.constant_value(function).or_else(|| {
             let load = Subject::Result(Self::field_op(offset_of!(Closure, prototype), 8));
             let prototype = self.recall(load, self.graph.untagged(function), NodeId::NONE)?;
@@ -117,7 +117,7 @@ impl Builder<'_, '_> {
     }
 
     /// Goes on where `function` is `target`. Returns the other paths, unless it `is_last`.
-    fn select_target(&mut self, function: NodeId, target: Value, is_last: bool) -> State {
+    pub fn select_target(&mut self, function: NodeId, target: Value, is_last: bool) -> State {
         let (function, mut others) = (self.tagged(function), Vec::new());
         let mut require = |builder: &mut Self, test: Test| {
             if is_last { builder.guard(test) } else { others.push(builder.branch(test.not(), false)) }

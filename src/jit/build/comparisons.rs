@@ -1,7 +1,6 @@
 //! Conditional jumps.
 
 use super::Builder;
-use super::inline::Ending;
 use crate::bytecode::{Comparison, Opcode};
 use crate::heap::{Metamethod, Tag, Value};
 use crate::jit::feedback::{HANDLER, Site};
@@ -165,14 +164,15 @@ impl Builder<'_, '_> {
             .filter(|_| seen == [Types::TABLE; 2] && site.samples[1] == site.samples[2])?;
         let [handler, _] = operands.map(|operand| self.expect_metamethod(operand, metatable, *metamethod));
         let (target, next) = (self.target(), self.frame().position + self.pc().width());
-        self.inlinable(self.constant_value(handler)?.as_closure()?.prototype)?;
+        self.constant_value(handler)?.as_closure()?;
         if comparison == Comparison::Equal {
             let same = self.branch(Test::new(Condition::Equal, operands[0], operands[1]), false);
             self.send(same, if taken { target } else { next });
         }
-        let result = self.inline_metamethod(handler, &operands, Ending::Value(Continuation::Branch))?;
-        let test = self.is(result, Types::FALSY);
-        self.fork_to(test.is(!taken), target, next);
+        if let Some(result) = self.call_metamethod(handler, None, &operands, Continuation::Branch) {
+            let test = self.is(result, Types::FALSY);
+            self.fork_to(test.is(!taken), target, next);
+        }
         Some(())
     }
 }

@@ -74,7 +74,7 @@ pub struct Fact {
 
 impl Builder<'_, '_> {
     pub fn recall(&self, subject: Subject, left: NodeId, right: NodeId) -> Option<NodeId> {
-        let mut facts = self.state.facts.iter().rev();
+        let mut facts = self.graph[left].has_facts.then(|| self.state.facts.iter().rev())?;
         facts.find(|fact| fact.nodes == [left, right] && fact.subject == subject).map(|fact| fact.value)
     }
 
@@ -88,6 +88,7 @@ impl Builder<'_, '_> {
         if self.state.facts.len() == FACTS_LIMIT {
             self.state.facts.drain(..FACTS_LIMIT / 4);
         }
+        self.graph[nodes[0]].has_facts = true;
         self.state.facts.push(Fact { nodes, subject, value, depends });
         value
     }
@@ -124,15 +125,17 @@ impl Builder<'_, '_> {
     }
 
     pub fn types(&self, node: NodeId) -> Types {
-        self.state.narrowed.iter().find(|it| it.0 == node).map_or(self.graph[node].types, |it| it.1)
+        let narrowed = if self.graph[node].is_narrowed { &self.state.narrowed[..] } else { &[] };
+        narrowed.iter().rfind(|it| it.0 == node).map_or(self.graph[node].types, |it| it.1)
     }
 
     pub fn narrow(&mut self, node: NodeId, types: Types) {
-        let types = self.types(node) & types;
-        match self.state.narrowed.iter_mut().find(|it| it.0 == node) {
-            Some(known) => known.1 = types,
-            None if types != self.graph[node].types => self.state.narrowed.push((node, types)),
-            None => {}
+        let (old, new) = (self.types(node), self.types(node) & types);
+        if new != old {
+            if std::mem::replace(&mut self.graph[node].is_narrowed, true) {
+                self.state.narrowed.retain(|it| it.0 != node);
+            }
+            self.state.narrowed.push((node, new));
         }
     }
 

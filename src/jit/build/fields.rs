@@ -4,14 +4,14 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::{Effects, Subject};
-use super::inline::Ending;
+use super::state::Slot;
 use crate::bytecode::{FRAME_HEADER, Opcode};
 use crate::heap::table::ATTENTION;
 use crate::heap::{
     BLACK, Closure, Gc, Header, KeySource, Kind, Layout, LuaString, Metamethod, Roots, SHADOWED, Table, Tag,
     Thread, Type, Userdata, VACANT, Value,
 };
-use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, MANY_SLOTS, Site, UNUSUAL};
+use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, MANY_SLOTS, Sample, Site, UNUSUAL};
 use crate::jit::helpers;
 use crate::jit::ir::{Condition, Form, NodeId, Op, Test};
 use crate::jit::types::Types;
@@ -60,18 +60,27 @@ impl Builder<'_, '_> {
         }
         let table = self.pointer(object, Tag::Table);
         if site.has(HANDLER) {
-            let (metatable, own) = (metatable?, self.own_value(table, key, site));
+            let own = self.own_value(table, key, site);
             let test = self.is(own, Types::NIL);
             let call = |builder: &mut Self| {
-                let handler = builder.expect_metamethod(object, metatable, Metamethod::Index);
-                if pc.opcode == Opcode::Method {
-                    builder
-                        .set_slot(builder.slot_of(pc.a) + FRAME_HEADER, super::state::Slot::unstored(object));
-                }
-                match builder.inline_metamethod(handler, &[object, key], Ending::Value(Continuation::Store)) {
-                    Some(value) => _ = builder.set_register(pc.a, value),
-                    None => builder.run_in_interpreter(),
-                }
+                let handler = builder.metamethod(object, site.samples[1], Metamethod::Index);
+                let test = builder.is(handler, Types::NIL);
+                builder.either(
+                    test,
+                    false,
+                    |builder| _ = finish(builder, own),
+                    |builder| {
+                        if pc.opcode == Opcode::Method {
+                            builder.set_slot(builder.slot_of(pc.a) + FRAME_HEADER, Slot::unstored(object));
+                        }
+                        let seen = site.samples[2].get();
+                        if let Some(value) =
+                            builder.call_metamethod(handler, seen, &[object, key], Continuation::Store)
+                        {
+                            builder.set_register(pc.a, value);
+                        }
+                    },
+                );
             };
             self.either(test.not(), !site.has(FOUND), |builder| _ = finish(builder, own), call);
             return Some(());
@@ -262,6 +271,22 @@ impl Builder<'_, '_> {
         self.expect_metatable(object, Types::TABLE, metatable);
         let handler = self.known_metamethod(metatable, metamethod);
         self.constant(handler)
+    }
+
+    /// The `metamethod` of a table, or nil. It is a constant if the metatable was always the `seen` one.
+    pub fn metamethod(&mut self, object: NodeId, seen: Sample, metamethod: Metamethod) -> NodeId {
+        if let Some(metatable) = seen.get().and_then(Value::as_table).filter(|_| self.site().caution == 0) {
+            return self.expect_metamethod(object, metatable, metamethod);
+        }
+        let (table, key) = (self.pointer(object, Tag::Table), self.metamethod_key(metamethod));
+        let metatable = self.metatable(table);
+        let test = self.equals_word(metatable, 0);
+        self.choose(
+            test,
+            false,
+            |builder| builder.constant(Value::NIL),
+            |builder| builder.search(metatable, key),
+        )
     }
 
     /// Reads a string key from where a known metatable's `__index` leads.

@@ -296,7 +296,7 @@ impl Builder<'_, '_> {
     }
 
     /// Whether `position` has run far less often than its loop or function.
-    fn is_rare(&self, position: usize) -> bool {
+    pub fn is_rare(&self, position: usize) -> bool {
         let frame = self.frame();
         let enclosing = frame.analysis.loops.iter().rfind(|it| (it.start..it.end).contains(&position));
         let hits = |position: usize| frame.profile.sites[position].get().hits;

@@ -25,7 +25,7 @@ pub enum Ending {
         wanted: u16,
     },
     /// The first is carried back to the instruction that called a metamethod.
-    Value(Continuation),
+    Value,
 }
 
 #[derive(Clone, Copy)]
@@ -147,15 +147,28 @@ impl<'a> Builder<'a, '_> {
         self.frame_mut().returns.extend(returns);
     }
 
-    /// Calls a constant handler for the current instruction, and gives its first result.
-    pub fn inline_metamethod(
+    /// Calls `handler`, which was always `seen`, for the current instruction. Gives its first result
+    /// if it is inlined. Otherwise the instruction has been done.
+    pub fn call_metamethod(
         &mut self,
         handler: NodeId,
+        seen: Option<Value>,
         arguments: &[NodeId],
-        ending: Ending,
+        continuation: Continuation,
     ) -> Option<NodeId> {
-        let (Ending::Value(continuation), nil) = (ending, self.constant(Value::NIL)) else { return None };
-        let callee = self.inlinable(self.constant_value(handler)?.as_closure()?.prototype)?;
+        let target = self
+            .constant_value(handler)
+            .or(seen.filter(|_| self.site().caution == 0))
+            .filter(|_| self.is_alive());
+        let Some((target, callee)) =
+            target.and_then(|target| Some((target, self.inlinable(super::calls::prototype_of(target)?)?)))
+        else {
+            self.call_handler(handler, arguments, continuation);
+            return None;
+        };
+        self.select_target(handler, target, true);
+        let handler = if target.as_closure().is_some() { self.constant(target) } else { handler };
+        let (ending, nil) = (Ending::Value, self.constant(Value::NIL));
         let marker = self.frame_end();
         for (slot, word) in (marker..).zip([marker - self.frame().base, self.pc().offset(1).address()]) {
             let word = self.constant(Value::word(word));

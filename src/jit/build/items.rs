@@ -122,7 +122,7 @@ impl Builder<'_, '_> {
         self.remember_entry(table, key, value);
     }
 
-    fn set_by_helper(&mut self, table: NodeId, key: NodeId, value: NodeId) {
+    pub fn set_by_helper(&mut self, table: NodeId, key: NodeId, value: NodeId) {
         let [key, value] = [key, value].map(|node| self.tagged(node));
         self.try_call(helpers::set(), &[table, key, value]);
         self.forget(Effects::LAYOUT | Effects::ARRAY | Effects::ITEM);

@@ -3,9 +3,12 @@
 use super::facts::Effects;
 use super::state::{Slot, State, Top};
 use super::{Builder, WordMap};
+use crate::bytecode::Opcode;
+use crate::heap::Value;
 use crate::jit::analysis::Loop;
 use crate::jit::ir::{BlockId, Condition, End, Form, NodeId, Test};
 use crate::jit::types::{INTEGER_BOUND, Types};
+use crate::vm::Intrinsic;
 
 /// A loop with more instructions than this is not peeled.
 const PEELING_LIMIT: usize = 120;
@@ -62,9 +65,16 @@ impl Builder<'_, '_> {
         let mut hint = self.hints.loops.get(&key).cloned().unwrap_or_default();
         hint.variables.resize(profile.prototype.frame_size.into(), (Level::Natural, Types::NONE));
         let size = profile.sites[it.start..it.end].iter().filter(|site| site.get().hits > 0).count();
+        if (it.start..it.end).any(|position| self.will_call(position)) {
+            hint.effects = Effects::ALL;
+        }
         let calls = hint.effects.overlaps(Effects::CALL);
+        // The instruction before a loop runs about once for each time that the loop does.
+        let runs = (it.start.saturating_sub(3)..it.start).map(|position| self.site_at(position).hits).max();
+        let repeats = self.site_at(it.header).hits / 4 >= runs.unwrap_or(0) || self.job.only_loop.is_some();
         if !it.has_inner
             && !calls
+            && repeats
             && size <= PEELING_LIMIT.min(self.budget)
             && !self.is_cold()
             && self.frames.len() < 4
@@ -84,6 +94,19 @@ impl Builder<'_, '_> {
             self.close_loop(it, header, &variables, &mut hint);
         }
         self.hints.loops.insert(key, hint);
+    }
+
+    /// Whether the word at `position` is a call that runs often and can only be a real one.
+    fn will_call(&self, position: usize) -> bool {
+        let site = self.frame().profile.sites[position].get();
+        let is_real = |target: Value| match (target.as_native(), super::calls::prototype_of(target)) {
+            (Some(native), _) => (native.intrinsic() as u8) < Intrinsic::Pairs as u8,
+            (_, prototype) => prototype.is_some_and(|prototype| self.inlinable(prototype).is_none()),
+        };
+        site.hits > 1
+            && self.pc_at(position).opcode == Opcode::Call
+            && !self.is_rare(position)
+            && site.targets().any(is_real)
     }
 
     /// Tells the enclosing loop of effects that the current path stops tracking.
@@ -145,6 +168,10 @@ impl Builder<'_, '_> {
             let mut variable =
                 Variable { register, phi: NodeId::NONE, level: least, types: self.slot_types(slot) | seen };
             if calls {
+                // Guessing the types of other variables would seldom repay another pass.
+                if !variable.types.is(Types::POSITION | Types::INDEX) && !self.is_loop_index(it, register) {
+                    variable.types = Types::ANY;
+                }
                 self.store_slot(slot);
                 self.set_slot(slot, Slot::in_memory(variable.types));
             } else {
@@ -175,6 +202,11 @@ impl Builder<'_, '_> {
         self.forget_shared(hint.effects);
         self.state.effects = hint.effects;
         (header, variables)
+    }
+
+    fn is_loop_index(&self, it: Loop, register: usize) -> bool {
+        let header = self.pc_at(it.header);
+        matches!(header.opcode, Opcode::ForLoop | Opcode::ForLoopUp) && usize::from(header.a) == register
     }
 
     fn variable_phi(&mut self, header: BlockId, variable: &mut Variable) -> NodeId {

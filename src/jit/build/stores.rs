@@ -4,7 +4,6 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::{Effects, Subject};
-use super::inline::Ending;
 use crate::bytecode::{FRAME_HEADER, Opcode};
 use crate::heap::table::ATTENTION;
 use crate::heap::{
@@ -75,18 +74,7 @@ impl Builder<'_, '_> {
         }
         let table = self.pointer(object, Tag::Table);
         if site.has(HANDLER) {
-            let metatable =
-                site.samples[1].get()?.as_table().filter(|_| !site.has(FOUND) && site.caution < 2)?;
-            let (own, is_name) = (self.own_value(table, key, site), self.types(key).is(Types::STRING));
-            self.guard_is(own, Types::NIL, true);
-            if !is_name {
-                // Nil and NaN are errors even with a metamethod.
-                self.integer(key);
-            }
-            let handler = self.expect_metamethod(object, metatable, Metamethod::NewIndex);
-            return self
-                .inline_metamethod(handler, &[object, key, value], Ending::Value(Continuation::Discard))
-                .map(drop);
+            return self.set_by_metamethod([object, key, value], table, site);
         }
         if self.expected(key, site.types[1]) == Types::STRING
             && (site.caution < 2 || self.types(key).is(Types::STRING))
@@ -96,6 +84,38 @@ impl Builder<'_, '_> {
         } else {
             self.set_item(table, key, value, site);
         }
+        Some(())
+    }
+
+    fn set_by_metamethod(
+        &mut self,
+        operands @ [object, key, value]: [NodeId; 3],
+        table: NodeId,
+        site: &Site,
+    ) -> Option<()> {
+        // Nil and NaN are errors even with a metamethod.
+        match self.expected(key, site.types[1]) {
+            Types::STRING => self.pointer(key, Tag::String),
+            Types::INTEGER => self.integer(key),
+            _ => return None,
+        };
+        let own = self.own_value(table, key, site);
+        let test = self.is(own, Types::NIL);
+        if !site.has(FOUND) && site.caution == 0 {
+            self.guard(test);
+        }
+        let mut plain = vec![self.branch(test.not(), false)];
+        let handler = self.metamethod(object, site.samples[1], Metamethod::NewIndex);
+        let test = self.is(handler, Types::NIL);
+        plain.push(self.branch(test, false));
+        self.call_metamethod(handler, site.samples[2].get(), &operands, Continuation::Discard);
+        let called = self.suspend();
+        self.merge(plain);
+        self.set_by_helper(table, key, value);
+        let effect = self.key_effect(key);
+        self.forget(effect);
+        let stored = self.suspend();
+        self.merge(vec![called, stored]);
         Some(())
     }
 

@@ -7,17 +7,16 @@ use std::cell::Cell;
 use std::mem::offset_of;
 
 use super::Builder;
-use super::facts::Effects;
 use super::inline::Ending;
 use super::state::{Slot, Top};
 use crate::bytecode::operands::operands;
 use crate::bytecode::{FRAME_HEADER, Instruction, MULTIPLE, Opcode};
-use crate::heap::{Gc, Header, Prototype, Tag, Value};
+use crate::heap::{Gc, Prototype, Tag, Value};
 use crate::jit::feedback::Site;
-use crate::jit::ir::{Condition, End, Form, NodeId, Op, Reentry, Test};
+use crate::jit::ir::{Call, Condition, End, Fallback, Form, NodeId, Op, Reentry, Target, Test};
 use crate::jit::machine::stubs;
 use crate::jit::types::Types;
-use crate::vm::compiled::{self, DIRECT_RETURN_WORD, Link, Pc};
+use crate::vm::compiled::{self, Continuation, DIRECT_RETURN_WORD, MARKER, Pc};
 
 const RESUME_WORDS: usize = 1 + Opcode::Resume.extra_words();
 
@@ -28,9 +27,9 @@ pub struct Record {
 }
 
 impl Record {
-    fn new(prototype: Gc<Prototype>, position: usize) -> Self {
-        let (mut words, original) = (Vec::new(), Instruction::from(prototype.code()[position]));
+    fn new(prototype: Gc<Prototype>, position: usize, original: Instruction) -> Self {
         let width = original.width();
+        let mut words = Vec::with_capacity(width + RESUME_WORDS * (1 + usize::from(original.opcode.jumps())));
         let copy = if original.opcode.jumps() {
             Instruction::jump(original.opcode, original.a, (width + RESUME_WORDS) as i32)
         } else {
@@ -70,15 +69,24 @@ impl Record {
 }
 
 impl Builder<'_, '_> {
-    /// The copy of the current instruction of the frame with this index.
-    fn record(&mut self, frame: usize) -> Pc {
-        self.records.push(Record::new(self.frames[frame].profile.prototype, self.frames[frame].position));
+    /// The copy of the current instruction of the frame with this index. A call gets the `count` of
+    /// arguments, if there is one, so that it need not be told by the top.
+    fn record(&mut self, frame: usize, count: Option<usize>) -> Pc {
+        let (prototype, position) = (self.frames[frame].profile.prototype, self.frames[frame].position);
+        let mut instruction = Instruction::from(prototype.code()[position]);
+        if let Some(count) = count {
+            instruction.b = count as u16;
+            if instruction.opcode == Opcode::CallMultiple {
+                instruction.opcode = Opcode::Call;
+            }
+        }
+        self.records.push(Record::new(prototype, position, instruction));
         self.records[self.records.len() - 1].copy()
     }
 
-    fn interpret(&mut self, handler: usize, pc: Pc) {
-        let handler = self.word(handler as u64);
-        self.end(End::Interpret { handler, pc, frame: self.frame().base, count: None });
+    fn fallback(&self, pc: Pc) -> Fallback {
+        let opcode = if pc.opcode == Opcode::IterateCall { Opcode::Call } else { pc.opcode };
+        Fallback { handler: compiled::handler_for_copy(opcode), pc, frame: self.frame().base }
     }
 
     fn reenter(&mut self, reentry: Reentry, is_cold: bool) {
@@ -89,14 +97,36 @@ impl Builder<'_, '_> {
 
     /// Has the interpreter run the current instruction, and goes on after it.
     pub fn run_in_interpreter(&mut self) {
+        self.run_outside(|builder, copy| End::Interpret(builder.fallback(copy)));
+    }
+
+    /// The same, but if `handler` is a compiled closure, it is called directly as the metamethod.
+    pub fn call_handler(&mut self, handler: NodeId, arguments: &[NodeId], continuation: Continuation) {
+        let (handler, marker) = (self.tagged(handler), self.frame_end());
+        self.run_outside(|builder, copy| {
+            let [distance, position] = [marker - builder.frame().base, copy.offset(1).address()]
+                .map(|word| builder.constant(Value::word(word)));
+            let origin = marker + MARKER + FRAME_HEADER;
+            for (slot, &value) in
+                (marker..).zip(&[distance, position, handler]).chain((origin..).zip(arguments))
+            {
+                builder.set_slot(slot, Slot::unstored(value));
+                builder.store_slot(slot);
+            }
+            builder.call_to(handler, origin, arguments.len(), None, continuation.link(), copy)
+        });
+    }
+
+    fn run_outside(&mut self, leave: impl FnOnce(&mut Self, Pc) -> End) {
         if !self.is_alive() {
             return;
         }
         let (position, frame, is_cold, pc) =
             (self.frame().position, self.frame().base, self.is_cold(), self.pc());
         self.store_all();
-        let copy = self.record(self.frames.len() - 1);
-        self.interpret(compiled::handler_for_copy(pc.opcode), copy);
+        let copy = self.record(self.frames.len() - 1, None);
+        let end = leave(self, copy);
+        self.end(end);
         self.forget_all();
         let (prototype, resume) = (self.frame().profile.prototype, copy.following());
         let changed = operands(prototype.code(), position);
@@ -128,7 +158,8 @@ impl Builder<'_, '_> {
         while let Some(&(position, _)) = self.frame().pending.first() {
             self.arrive(position);
             self.store_all();
-            self.interpret(compiled::DISPATCH as usize, self.pc_at(position));
+            let (handler, pc, frame) = (compiled::DISPATCH as usize, self.pc_at(position), self.frame().base);
+            self.end(End::Interpret(Fallback { handler, pc, frame }));
         }
     }
 
@@ -146,14 +177,14 @@ impl Builder<'_, '_> {
                     self.must_rebuild = true;
                 }
                 self.store_all();
-                return self.interpret(compiled::handler_for_copy(pc.opcode), pc);
+                return self.end(End::Interpret(self.fallback(pc)));
             }
         };
-        let resume = self.record(caller).following();
+        let resume = self.record(caller, None).following();
         let link = self.link_constant(link.redirected(resume));
         self.set_slot(origin - 1, Slot::unstored(link));
         self.store_all();
-        self.interpret(compiled::handler_for_copy(pc.opcode), pc);
+        self.end(End::Interpret(self.fallback(pc)));
         self.come_back(
             Reentry { record: resume, frame: self.frames[caller].base, callee: Some(origin) },
             origin,
@@ -191,100 +222,83 @@ impl Builder<'_, '_> {
             }
             self.guard_is(function, Types::NATIVE, true);
         }
-        let lua_count = count.filter(|_| {
-            seen.may_be(Types::CLOSURE) && !(is_tail && self.frame().profile.prototype.is_vararg)
-        });
         let (origin, is_cold) = (self.slot_of(pc.a) + FRAME_HEADER, self.is_cold());
-        let (copy, mut general) = (self.record(self.frames.len() - 1), Vec::new());
-        if !is_tail || lua_count.is_none() {
-            self.store_arguments(count.is_some());
-        }
-        let before = self.state.clone();
-        if let Some(count) = lua_count {
-            let (entry, count) = self.compiled_entry(function, count, prototype, &mut general);
-            if is_tail {
-                self.replace_frame(entry, function, origin, count)
-            } else {
-                self.enter(entry, origin, count, copy)
+        let copy = self.record(self.frames.len() - 1, count);
+        if let Some(count) = count.filter(|_| is_tail && seen.may_be(Types::CLOSURE)) {
+            self.try_tail_call(function, origin, count, prototype);
+            if seen == Types::CLOSURE {
+                // The interpreter finishes the function even if this turns out to be a native one.
+                return self.leave_frame();
             }
-        } else if let Some(count) = count.filter(|_| seen == Types::NATIVE) {
-            self.call_native(function, origin, count, copy, &mut general);
-        } else {
-            general.push(self.suspend());
         }
-        self.merge(general);
-        self.store_all();
-        let opcode = if pc.opcode == Opcode::IterateCall { Opcode::Call } else { pc.opcode };
-        self.interpret(compiled::handler_for_copy(opcode), copy);
-        self.state = super::State { block: crate::jit::ir::BlockId::DEAD, ..before };
-        let callee = Some(origin).filter(|_| seen.may_be(Types::CLOSURE) && !is_tail);
-        self.come_back(
-            Reentry { record: copy.following(), frame: self.frame().base, callee },
-            origin,
-            pc.c,
-            is_cold,
-        );
-    }
-
-    /// Stores all slots. The top is left to the path that needs it, if the count `is_known`.
-    fn store_arguments(&mut self, is_known: bool) {
-        let top = self.state.top;
-        if is_known {
+        if count.is_some() {
             self.state.top = Top::Unused;
         }
         self.store_all();
-        self.state.top = if is_known { top } else { self.state.top };
-    }
-
-    /// The machine code of a closure that takes `count` arguments, and how many it must be given.
-    /// Paths on which there is none are added to `general`.
-    fn compiled_entry(
-        &mut self,
-        function: NodeId,
-        count: usize,
-        seen: Option<Gc<Prototype>>,
-        general: &mut Vec<super::State>,
-    ) -> (NodeId, (usize, usize)) {
-        let test = self.is(function, Types::CLOSURE);
-        general.push(self.branch(test.not(), true));
-        let closure = self.pointer(function, Tag::Closure);
-        let prototype = self.prototype(closure);
-        // SAFETY: the node is the address of a prototype.
-        let known = unsafe { self.constant_object::<Prototype>(prototype) }.filter(|known| !known.is_vararg);
-        let given =
-            known.or(seen).filter(|it| !it.is_vararg).map_or(count, |it| count.max(it.parameters.into()));
-        if known.is_none() {
-            let (needed, limit) = (
-                self.load_now(prototype, offset_of!(Prototype, direct_arguments), 2),
-                self.word(given as u64 + 1),
+        let end = match count {
+            Some(count) if seen == Types::NATIVE => {
+                let known = self.constant_value(function).and_then(Value::as_native);
+                let handler =
+                    known.map(|native| compiled::native_handlers()[native.intrinsic() as usize] as usize);
+                let (target, link, fallback) =
+                    (handler.map_or(Target::Native, Target::Handler), copy.following(), self.fallback(copy));
+                End::Call(Box::new(Call { function, target, origin, count, link, fallback }))
+            }
+            Some(count) if seen.may_be(Types::CLOSURE) && !is_tail => {
+                self.call_to(function, origin, count, prototype, copy.following(), copy)
+            }
+            _ => End::Interpret(self.fallback(copy)),
+        };
+        let was_alive = self.is_alive();
+        self.end(end);
+        let callee = Some(origin).filter(|_| seen.may_be(Types::CLOSURE) && !is_tail);
+        if was_alive {
+            self.come_back(
+                Reentry { record: copy.following(), frame: self.frame().base, callee },
+                origin,
+                pc.c,
+                is_cold,
             );
-            general.push(self.branch(Test::new(Condition::Below, needed, limit).not(), true));
         }
-        let entry = self.load_now(prototype, offset_of!(Prototype, entry), 8);
-        let test = self.equals_word(entry, 0);
-        general.push(self.branch(test, true));
-        (entry, (count, given))
     }
 
-    fn enter(&mut self, entry: NodeId, origin: usize, (count, given): (usize, usize), copy: Pc) {
-        let (link, nil) = (self.link_constant(Link::to(copy.following())), self.constant(Value::NIL));
-        for (slot, value) in
-            [(origin - 1, link)].into_iter().chain((origin + count..origin + given).map(|slot| (slot, nil)))
-        {
-            self.set_slot(slot, Slot::unstored(value));
-            self.store_slot(slot);
-        }
-        self.end(End::Enter { entry, frame: origin });
-    }
-
-    /// A tail call from the outermost frame.
-    fn replace_frame(
+    /// A call of what is probably a compiled closure, perhaps of the prototype `seen`.
+    fn call_to(
         &mut self,
-        entry: NodeId,
         function: NodeId,
         origin: usize,
-        (count, given): (usize, usize),
-    ) {
+        count: usize,
+        seen: Option<Gc<Prototype>>,
+        link: Pc,
+        copy: Pc,
+    ) -> End {
+        let known =
+            self.known_target(function).and_then(super::calls::prototype_of).filter(|known| !known.is_vararg);
+        let given =
+            known.or(seen).filter(|it| !it.is_vararg).map_or(count, |it| count.max(it.parameters.into()));
+        self.extent = self.extent.max(origin + given);
+        let (function, target) = match known {
+            Some(known) => (self.object(known), Target::Prototype(given, known.address())),
+            None => (function, Target::Closure(given)),
+        };
+        End::Call(Box::new(Call { function, target, origin, count, link, fallback: self.fallback(copy) }))
+    }
+
+    /// Replaces the outermost frame if `function` is a compiled closure, and goes on if it is not.
+    fn try_tail_call(&mut self, function: NodeId, origin: usize, count: usize, seen: Option<Gc<Prototype>>) {
+        if self.frame().profile.prototype.is_vararg {
+            return;
+        }
+        let test = self.is(function, Types::CLOSURE);
+        let mut others = vec![self.branch(test.not(), true)];
+        let closure = self.pointer(function, Tag::Closure);
+        let given = seen.filter(|it| !it.is_vararg).map_or(count, |it| count.max(it.parameters.into()));
+        let (prototype, limit) = (self.prototype(closure), self.word(given as u64 + 1));
+        let needed = self.load_now(prototype, offset_of!(Prototype, direct_arguments), 2);
+        others.push(self.branch(Test::new(Condition::Below, needed, limit).not(), true));
+        let entry = self.load_now(prototype, offset_of!(Prototype, entry), 8);
+        let test = self.equals_word(entry, 0);
+        others.push(self.branch(test, true));
         let (link, nil) = (self.slot_value(1), self.constant(Value::NIL));
         let mut values = vec![function, self.emit(Op::CountTailCall, &[link], Form::Tagged)];
         values.extend(
@@ -296,32 +310,7 @@ impl Builder<'_, '_> {
             }
             self.store_slot(slot);
         }
-        self.end(End::Enter { entry, frame: FRAME_HEADER });
-    }
-
-    fn call_native(
-        &mut self,
-        function: NodeId,
-        origin: usize,
-        count: usize,
-        copy: Pc,
-        general: &mut Vec<super::State>,
-    ) {
-        let test = self.is(function, Types::NATIVE);
-        general.push(self.branch(test.not(), true));
-        let handler = match self.constant_value(function).and_then(Value::as_native) {
-            Some(native) => {
-                self.word(compiled::native_handlers()[native.intrinsic() as usize] as usize as u64)
-            }
-            None => {
-                let (native, handlers) = (
-                    self.pointer(function, Tag::Native),
-                    self.word(compiled::native_handlers().as_ptr() as u64),
-                );
-                let kind = self.load(native, offset_of!(Header, byte), 1, Effects::NONE);
-                self.load_value(handlers, kind, 0)
-            }
-        };
-        self.end(End::Interpret { handler, pc: copy.following(), frame: origin, count: Some(count) });
+        self.end(End::Enter(entry));
+        self.merge(others);
     }
 }

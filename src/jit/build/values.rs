@@ -38,6 +38,8 @@ impl Builder<'_, '_> {
             exit: None,
             list: 0..0,
             bounds,
+            has_facts: false,
+            is_narrowed: false,
         });
         NodeId(self.graph.nodes.len() as u32 - 1)
     }

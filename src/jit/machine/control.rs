@@ -5,10 +5,9 @@ use super::operands::Source;
 use super::registers::{Allocation, Location, allocate};
 use super::stubs;
 use super::usage::Usage;
-use crate::bytecode::{Instruction, Opcode};
 use crate::jit::exits::{Exit, Exits, Recipe, Saved};
-use crate::jit::ir::{BlockId, End, Flag, Graph, NodeId, Op, Reentry, SnapshotId, slot_offset};
-use crate::vm::compiled::{DIRECT_RETURN_WORD, Pc, dispatch_table};
+use crate::jit::ir::{BlockId, End, Fallback, Graph, NodeId, Op, Reentry, SnapshotId, slot_offset};
+use crate::vm::compiled::{DIRECT_RETURN_WORD, Pc};
 
 /// The code starts as an interpreter handler. Compiled callers skip this many bytes.
 pub const ENTRY_PROLOGUE: usize = 6;
@@ -43,6 +42,7 @@ pub struct Emitter<'a> {
     detours: Vec<Detour>,
     patches: Vec<(Pc, usize, usize)>,
     reentries: Vec<(Reentry, Label)>,
+    pub fallbacks: Vec<(Label, Fallback)>,
 }
 
 /// `unit` is the address that exits report.
@@ -60,6 +60,7 @@ pub fn generate(graph: &Graph, unit: usize) -> Option<Generated> {
         detours: Vec::new(),
         patches: Vec::new(),
         reentries: Vec::new(),
+        fallbacks: Vec::new(),
     };
     emitter.code.copy(RBX, RSI);
     emitter.code.copy(R15, RDX);
@@ -104,7 +105,8 @@ impl Emitter<'_> {
             .collect();
         order.sort_by_key(|&id| graph[id].is_aside || graph[id].is_cold);
         for (index, &id) in order.iter().enumerate() {
-            if graph.loops.iter().any(|&(first, _)| destinations[first.index()] == id) {
+            if graph[id].depth > 0 && graph.loops.iter().any(|&(first, _)| destinations[first.index()] == id)
+            {
                 self.code.align(16);
             }
             if let Some(reentry) = graph[id].reentry {
@@ -162,59 +164,21 @@ impl Emitter<'_> {
                 let exit = self.exit(snapshot);
                 self.code.jump(exit);
             }
-            End::Interpret { handler, pc, frame, count } => {
-                let handler = match self.operand(handler) {
-                    pooled @ Operand::Pooled(_) => pooled,
-                    operand => {
-                        self.code.copy(RAX, operand);
-                        RAX.into()
-                    }
-                };
-                self.code.constant(RDI, pc.address() as u64);
-                self.code
-                    .address(RSI, Operand::Memory { base: RBX, index: None, offset: slot_offset(frame) });
-                self.code.copy(RDX, R15);
-                self.code.constant(RCX, dispatch_table() as u64);
-                count.into_iter().for_each(|count| self.code.constant(R8, count as u64));
-                self.code.jump_through(handler);
-            }
-            End::Enter { entry, frame } => {
-                if slot_offset(frame) != 0 {
-                    self.code.alu_immediate(Alu::Add, QWORD, RBX, slot_offset(frame));
-                }
-                self.code.jump_through(self.operand(entry));
-            }
+            End::Interpret(fallback) => self.interpret(fallback),
+            End::Call(ref call) => self.call(call),
+            End::Enter(entry) => self.code.jump_through(self.operand(entry)),
             End::Return { link, count } => self.return_to(link, count),
         }
-    }
-
-    /// Goes straight into a compiled caller that wants no more results than there are.
-    fn return_to(&mut self, link: NodeId, count: usize) {
-        use std::mem::offset_of;
-        let general = self.code.label();
-        self.code.copy(RAX, self.operand(link));
-        self.code.alu(Alu::And, QWORD, RAX, Operand::Pooled((1 << 48) - 1));
-        let wanted =
-            Operand::Memory { base: RAX, index: None, offset: offset_of!(Instruction, c) as i32 - 8 };
-        self.code.alu_immediate(Alu::Compare, WORD, wanted, count as i32);
-        self.code.jump_if(Flag::Above, true, general);
-        self.code.alu_immediate(
-            Alu::Compare,
-            BYTE,
-            at(RAX, offset_of!(Instruction, opcode)),
-            Opcode::Resume as i32,
-        );
-        self.code.jump_if(Flag::Equal, false, general);
-        self.code.jump_through(at(RAX, 8 * DIRECT_RETURN_WORD));
-        self.code.bind(general);
-        self.code.constant(R8, count as u64);
-        self.code.jump_through(Operand::Pooled(stubs::return_generally as *const () as u64));
     }
 
     fn side_paths(&mut self, unit: usize) {
         for (reentry, block) in std::mem::take(&mut self.reentries) {
             self.reenter_as_handler(reentry);
             self.code.jump(block);
+        }
+        for (label, fallback) in std::mem::take(&mut self.fallbacks) {
+            self.code.bind(label);
+            self.interpret(fallback);
         }
         std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.finish_detour(detour));
         let common = self.code.here();

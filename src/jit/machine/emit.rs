@@ -166,10 +166,7 @@ impl Emitter<'_> {
                 self.code.copy(target, self.operand(first));
                 if self.graph[node].exit.is_some() {
                     let exit = self.exit_of(node);
-                    self.code.shift(Shift::RotateLeft, QWORD, target, 16);
-                    self.code.alu_immediate(Alu::Compare, WORD, target, (tag as i16).into());
-                    self.code.jump_if(Flag::Equal, false, exit);
-                    self.code.shift(Shift::Right, QWORD, target, 16);
+                    self.untag(target, tag, exit);
                 } else {
                     self.code.alu(Alu::And, QWORD, target, Operand::Pooled(PAYLOAD));
                 }

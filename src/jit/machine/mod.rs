@@ -5,6 +5,7 @@
 //! those that C code expects to be kept. `rax`, `rcx`, `rdx`, `xmm0` and `xmm1` are scratch.
 
 mod assembler;
+mod calls;
 mod control;
 mod emit;
 mod memory;

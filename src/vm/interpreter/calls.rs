@@ -151,9 +151,11 @@ pub fn continue_after_call(machine: Machine<impl Next>) -> Exit {
         let (link, results) = (Link::of(base).pc(), base.down(1));
         results.put(Value::TRUE);
         return_values(table, vm, link, base, results, vm.running().top.get().above(results))
-    } else if pc.a == Continuation::Store as u16 {
+    } else if pc.a == Continuation::Store as u16 || pc.a == Continuation::Discard as u16 {
         let (instruction, base) = (marker.instruction(), marker.base());
-        base.set(instruction.a, marker.results().first());
+        if pc.a == Continuation::Store as u16 {
+            base.set(instruction.a, marker.results().first());
+        }
         table.go(instruction.following(), base, vm)
     } else {
         machine.slow_unsaved(slow::continue_after_call)

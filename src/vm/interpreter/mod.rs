@@ -22,7 +22,7 @@ mod variables;
 pub use machine::Exit;
 pub use table::fuse;
 
-use super::link::{Continuation, Pc, function_of};
+use super::link::{Continuation, Pc};
 use super::{Stack, Vm};
 use crate::bytecode::Opcode;
 use crate::heap::Slots;
@@ -50,18 +50,7 @@ pub fn run(vm: &Vm, mut pc: Pc) -> Exit {
 /// Starts the call at `base` on the running thread, and runs as [`run`] does.
 #[inline(always)]
 pub fn start_call(stack: Stack, base: Slots) -> Exit {
-    let Stack { vm, thread } = stack;
-    if let Some(closure) = function_of(base).as_closure()
-        && !closure.prototype.is_vararg
-        && thread.top.get() >= base.up(closure.prototype.parameters)
-        && base.up(closure.prototype.frame_size) <= thread.limit.get()
-        && !thread.has_hook()
-        && !vm.heap.signals.tick(1)
-    {
-        thread.base.set(base);
-        return run(vm, Pc::start_of(closure.prototype));
-    }
-    stack.begin_call(base).into()
+    stack.enter_directly(base).map_or_else(|| stack.begin_call(base).into(), |pc| run(stack.vm, pc))
 }
 
 /// Runs one instruction of a thread that has a hook.

@@ -29,7 +29,8 @@ impl Stack<'_> {
         arguments: [Value; COUNT],
         then: Continuation,
     ) -> LuaResult<Pc> {
-        self.begin_call(self.push_call(handler, arguments, then)?)
+        let base = self.push_call(handler, arguments, then)?;
+        self.enter_directly(base).map_or_else(|| self.begin_call(base), Ok)
     }
 
     /// Saves the state for an instruction that reads `count` registers from `first`, or all up to
