@@ -20,6 +20,8 @@ pub struct Roots {
     pub(super) metamethod_names: [Root<LuaString>; Metamethod::COUNT],
     /// Values that higher layers keep for themselves.
     pub kept: [Cell<Value>; 16],
+    /// See [`Roots::keeping`].
+    borrowed: Cell<*const [Value]>,
     /// Strings of one byte, made when first needed.
     pub single_bytes: [Root<LuaString>; 256],
 }
@@ -36,6 +38,7 @@ impl Roots {
             type_names: [const { Cell::new(None) }; _],
             metamethod_names: [const { Cell::new(None) }; _],
             kept: [const { Cell::new(Value::NIL) }; _],
+            borrowed: Cell::new(&[]),
             single_bytes: [const { Cell::new(None) }; _],
         }
     }
@@ -52,6 +55,15 @@ impl Roots {
         unsafe { self.metamethod_names[metamethod as usize].get().unwrap_unchecked() }
     }
 
+    /// Keeps `values` alive during `action`, which must not nest another such call.
+    #[cfg(jit)]
+    pub fn keeping<T>(&self, values: &[Value], action: impl FnOnce() -> T) -> T {
+        self.borrowed.set(values);
+        let result = action();
+        self.borrowed.set(&[]);
+        result
+    }
+
     /// Metamethod names come first, so that no table ever takes one for a dead key.
     pub(super) fn for_each(&self, mut visit: impl FnMut(Value)) {
         for strings in [&self.metamethod_names[..], &self.type_names, &self.single_bytes] {
@@ -59,6 +71,8 @@ impl Roots {
         }
         self.metatables.iter().for_each(|metatable| visit(metatable.get().into()));
         self.kept.iter().chain([&self.error, &self.registry]).for_each(|value| visit(value.get()));
+        // SAFETY: the slice is empty, or `keeping` is still borrowing it.
+        unsafe { &*self.borrowed.get() }.iter().for_each(|&value| visit(value));
         visit(self.empty_layout.get().into());
         visit(self.main_thread.get().into());
         visit(self.running.get().into());

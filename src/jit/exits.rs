@@ -134,19 +134,17 @@ impl Departure<'_> {
         unsafe { Value::from_bits(self.bits(saved)) }
     }
 
+    fn shape(&self, recipe: &Recipe) -> (Gc<Layout>, Option<Gc<Table>>) {
+        let metatable = Some(self.bits(recipe.metatable) as usize).filter(|&address| address != 0);
+        // SAFETY: a recipe has the address of a layout, and that of a metatable or zero.
+        unsafe { (Gc::from_address(self.bits(recipe.layout) as usize), metatable.map(|it| Gc::from_address(it))) }
+    }
+
     fn make_table(&self, heap: &Heap, recipe: &Recipe) -> Result<Gc<Table>, OutOfMemory> {
         let mut values = [Value::NIL; crate::heap::table::INLINE_LIMIT];
         values.iter_mut().zip(&recipe.values).for_each(|(value, &saved)| *value = self.value(saved));
-        // SAFETY: the array holds the values, and the recipe has a layout and a metatable or zero.
-        let (values, layout, metatable) = unsafe {
-            let metatable = Some(self.bits(recipe.metatable) as usize).filter(|&address| address != 0);
-            let layout = Gc::<Layout>::from_address(self.bits(recipe.layout) as usize);
-            (
-                Slots::from_address(values.as_mut_ptr() as usize),
-                layout,
-                metatable.map(|address| Gc::from_address(address)),
-            )
-        };
+        // SAFETY: the array outlives its use, and holds as many values as the recipe has.
+        let (values, (layout, metatable)) = (unsafe { Slots::from_address(values.as_mut_ptr() as usize) }, self.shape(recipe));
         let table = if recipe.is_list || recipe.values.is_empty() {
             heap.new_table(recipe.values.len(), 0)?
         } else {
@@ -159,33 +157,58 @@ impl Departure<'_> {
         Ok(table)
     }
 
+    fn slots(&self) -> &[(u32, Saved)] {
+        &self.unit.exits.slots[self.exit.slots.start as usize..self.exit.slots.end as usize]
+    }
+
     /// Writes the slots that the code kept in registers. A table that cannot be made is left nil.
-    fn rebuild(&self) -> Result<(), OutOfMemory> {
-        let (exits, mut result) = (&self.unit.exits, Ok(()));
-        for &(slot, saved) in &exits.slots[self.exit.slots.start as usize..self.exit.slots.end as usize] {
-            let table = match saved {
-                Saved::Table(recipe) => self
-                    .make_table(&self.stack.vm.heap, &exits.recipes[recipe as usize])
-                    .inspect_err(|_| result = Err(OutOfMemory))
-                    .ok(),
-                _ => None,
+    fn write_slots(&self, heap: &Heap) -> Result<(), OutOfMemory> {
+        let mut result = Ok(());
+        for &(slot, saved) in self.slots() {
+            let value = match saved {
+                Saved::Table(recipe) => self.make_table(heap, &self.unit.exits.recipes[recipe as usize]).map(Value::from),
+                _ => Ok(self.value(saved)),
             };
-            self.bottom.set(slot as usize, table.map_or(self.value(saved), Value::from));
+            result = result.and(value.map(drop));
+            self.bottom.set(slot as usize, value.unwrap_or(Value::NIL));
         }
-        self.exit.top.into_iter().for_each(|top| self.stack.thread.top.set(self.bottom.up(top as usize)));
         result
+    }
+
+    fn rebuild(&self) -> Result<(), OutOfMemory> {
+        self.exit.top.into_iter().for_each(|top| self.stack.thread.top.set(self.bottom.up(top as usize)));
+        self.write_slots(&self.stack.vm.heap).or_else(|_| self.rebuild_after_collecting())
+    }
+
+    /// The collection must keep what the missing tables will hold.
+    #[cold]
+    fn rebuild_after_collecting(&self) -> Result<(), OutOfMemory> {
+        let (Stack { vm, thread }, mut contents) = (self.stack, Vec::new());
+        for &(_, saved) in self.slots() {
+            let Saved::Table(recipe) = saved else { continue };
+            let recipe = &self.unit.exits.recipes[recipe as usize];
+            let (layout, metatable) = self.shape(recipe);
+            contents.try_reserve(recipe.values.len() + 2).map_err(|_| OutOfMemory)?;
+            contents.extend(recipe.values.iter().map(|&value| self.value(value)).chain([layout.into(), metatable.into()]));
+        }
+        let top = thread.top.get();
+        self.stack.save_for_exit(self.exit.pc, self.base());
+        let result = vm.heap.roots.keeping(&contents, || vm.allocating(|heap| self.write_slots(heap)));
+        thread.top.set(top);
+        result.map_err(|_| OutOfMemory)
     }
 
     fn poll(&self) -> Destination {
         let (Stack { vm, .. }, unit) = (self.stack, self.unit);
         let back = Destination { address: unit.address + self.exit.resumption as usize, pc: None };
+        let cleared = vm.heap.pace.cleared_entries.get();
         vm.heap.count_avoided(unit.avoided * compiled::TICKS as usize);
         if self.stack.poll_without_frames() {
             return back;
         } else if self.rebuild().is_err() {
             return self.go(compiled::OUT_OF_MEMORY);
         }
-        let (base, cleared) = (self.base(), vm.heap.pace.cleared_entries.get());
+        let base = self.base();
         vm.jit.clear_dead_registers(self.exit.pc, base);
         // Registers may hold what a weak table has just lost, or what discarded code assumed.
         let stays = self.stack.poll_in_place(self.exit.pc, base);

@@ -35,6 +35,13 @@ impl Stack<'_> {
         vm.finalizing.get() || !vm.heap.has_userdata_to_finalize()
     }
 
+    /// Saves the state of a frame that compiled code is leaving, whose top may mark results.
+    pub fn save_for_exit(self, pc: Pc, base: Slots) {
+        let top = self.thread.top.get();
+        self.save(pc, base);
+        self.thread.top.set(self.thread.top.get().max(top));
+    }
+
     /// Grows the stack for code that uses `extent` slots from `base`. Gives false if only the
     /// interpreter's frame fits.
     pub fn make_room_for_compiled(self, pc: Pc, base: Slots, extent: usize) -> LuaResult<bool> {

@@ -34,3 +34,8 @@ fn jit_flaky() {
 fn gc_stress() {
     run_all(support::GC_STRESS);
 }
+
+#[test]
+fn gc_stress_in_compiled_code() {
+    run_all(&[("PERILUNE_GC", "stress"), ("PERILUNE_JIT", "eager")]);
+}

@@ -6,6 +6,8 @@ mod command_line;
 mod generated;
 mod headers;
 mod inspecting;
+#[cfg(all(feature = "jit", target_arch = "x86_64"))]
+mod jit;
 mod lua_scripts;
 mod profiling;
 mod rust_api;

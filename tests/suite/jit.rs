@@ -1,0 +1,67 @@
+//! What can be seen of the JIT from outside: its switches, its log, and its memory.
+
+use crate::support::{self, Mode};
+
+const HOT_LOOP: &str = "local n = 0 for i = 1, 3e5 do n = n + i % 3 end";
+
+/// The `-jv` log and the output of `code`.
+fn run(mode: Mode, options: &[&str], code: &str) -> (String, String) {
+    let mut command = support::command(support::interpreter(), mode);
+    let output = command.arg("-jv").args(options).args(["-e", code]).output().unwrap();
+    let [log, printed] = [output.stderr, output.stdout].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{log}");
+    (log, printed)
+}
+
+#[test]
+fn compiles_hot_code_unless_turned_off() {
+    assert!(run(support::DEFAULT, &[], HOT_LOOP).0.contains("compiled loop at (command line):1"));
+    assert_eq!(run(support::DEFAULT, &[], "for i = 1, 100 do end").0, "");
+    assert_eq!(run(support::DEFAULT, &["-joff"], HOT_LOOP).0, "");
+    assert_eq!(run(support::JIT_OFF, &[], HOT_LOOP).0, "");
+}
+
+#[test]
+fn guesses_less_after_exits_and_then_stops_compiling() {
+    let code = "local shapes, n = {}, 0
+        for i = 1, 50 do shapes[i] = setmetatable({ ['key' .. i] = i, x = i + 0.5 }, {}) end
+        for i = 1, 2e6 do n = n + shapes[math.floor(i / 5e4) + 1].x end";
+    let log = run(support::DEFAULT, &[], code).0;
+    assert!(log.contains("(GetField)") && log.contains("a failed guess"), "{log}");
+    assert!((2..=4).contains(&log.matches("compiled").count()), "{log}");
+}
+
+#[test]
+fn no_page_is_writable_and_executable() {
+    let code = format!("{HOT_LOOP} io.write(io.open('/proc/self/maps'):read('*a'))");
+    let maps = run(support::DEFAULT, &[], &code).1;
+    let is_anonymous_code = |line: &str| line.contains(" r-xp ") && line.split_whitespace().count() == 5;
+    assert!(maps.lines().any(is_anonymous_code) && !maps.contains(" rwx"), "{maps}");
+}
+
+#[test]
+fn code_is_freed_with_its_function() {
+    let code = "for i = 1, 3000 do
+            loadstring('local n = 0 for i = 1, 5 do n = n + #tostring(i) end')()
+            if i % 100 == 0 then collectgarbage() end
+        end
+        for line in io.lines('/proc/self/maps') do
+            local from, to = line:match('^(%x+)-(%x+) r%-xp %S+ %S+ 0 *$')
+            if from then print(tonumber(to, 16) - tonumber(from, 16)) end
+        end";
+    let (log, printed) = run(support::JIT_EAGER, &[], code);
+    let sizes = log.lines().filter_map(|line| line.rsplit_once(": ")?.1.split_once(" bytes")?.0.parse::<usize>().ok());
+    let (made, mapped) = (sizes.sum::<usize>(), printed.trim().parse::<usize>().unwrap());
+    assert!(mapped * 10 < made, "{mapped} bytes are mapped, of {made} made");
+}
+
+#[test]
+fn small_tables_are_not_allocated() {
+    let code = "collectgarbage('stop')
+        local function pair(a, b) return { a = a, b = b } end
+        local n = 0
+        for i = 1, 2e6 do local p = pair(i, 1) n = n + p.a + p.b end
+        print(collectgarbage('count') < 8000)";
+    assert_eq!(run(support::DEFAULT, &[], code).1, "true\n");
+    assert_eq!(run(support::JIT_OFF, &[], code).1, "false\n");
+}
