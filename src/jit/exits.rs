@@ -137,14 +137,17 @@ impl Departure<'_> {
     fn shape(&self, recipe: &Recipe) -> (Gc<Layout>, Option<Gc<Table>>) {
         let metatable = Some(self.bits(recipe.metatable) as usize).filter(|&address| address != 0);
         // SAFETY: a recipe has the address of a layout, and that of a metatable or zero.
-        unsafe { (Gc::from_address(self.bits(recipe.layout) as usize), metatable.map(|it| Gc::from_address(it))) }
+        unsafe {
+            (Gc::from_address(self.bits(recipe.layout) as usize), metatable.map(|it| Gc::from_address(it)))
+        }
     }
 
     fn make_table(&self, heap: &Heap, recipe: &Recipe) -> Result<Gc<Table>, OutOfMemory> {
         let mut values = [Value::NIL; crate::heap::table::INLINE_LIMIT];
         values.iter_mut().zip(&recipe.values).for_each(|(value, &saved)| *value = self.value(saved));
         // SAFETY: the array outlives its use, and holds as many values as the recipe has.
-        let (values, (layout, metatable)) = (unsafe { Slots::from_address(values.as_mut_ptr() as usize) }, self.shape(recipe));
+        let (values, (layout, metatable)) =
+            (unsafe { Slots::from_address(values.as_mut_ptr() as usize) }, self.shape(recipe));
         let table = if recipe.is_list || recipe.values.is_empty() {
             heap.new_table(recipe.values.len(), 0)?
         } else {
@@ -166,7 +169,9 @@ impl Departure<'_> {
         let mut result = Ok(());
         for &(slot, saved) in self.slots() {
             let value = match saved {
-                Saved::Table(recipe) => self.make_table(heap, &self.unit.exits.recipes[recipe as usize]).map(Value::from),
+                Saved::Table(recipe) => {
+                    self.make_table(heap, &self.unit.exits.recipes[recipe as usize]).map(Value::from)
+                }
                 _ => Ok(self.value(saved)),
             };
             result = result.and(value.map(drop));
@@ -189,7 +194,9 @@ impl Departure<'_> {
             let recipe = &self.unit.exits.recipes[recipe as usize];
             let (layout, metatable) = self.shape(recipe);
             contents.try_reserve(recipe.values.len() + 2).map_err(|_| OutOfMemory)?;
-            contents.extend(recipe.values.iter().map(|&value| self.value(value)).chain([layout.into(), metatable.into()]));
+            contents.extend(
+                recipe.values.iter().map(|&value| self.value(value)).chain([layout.into(), metatable.into()]),
+            );
         }
         let top = thread.top.get();
         self.stack.save_for_exit(self.exit.pc, self.base());

@@ -50,7 +50,9 @@ fn code_is_freed_with_its_function() {
             if from then print(tonumber(to, 16) - tonumber(from, 16)) end
         end";
     let (log, printed) = run(support::JIT_EAGER, &[], code);
-    let sizes = log.lines().filter_map(|line| line.rsplit_once(": ")?.1.split_once(" bytes")?.0.parse::<usize>().ok());
+    let sizes = log
+        .lines()
+        .filter_map(|line| line.rsplit_once(": ")?.1.split_once(" bytes")?.0.parse::<usize>().ok());
     let (made, mapped) = (sizes.sum::<usize>(), printed.trim().parse::<usize>().unwrap());
     assert!(mapped * 10 < made, "{mapped} bytes are mapped, of {made} made");
 }
