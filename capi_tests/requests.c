@@ -116,6 +116,10 @@ static void modules(lua_State *L) {
            "function package.preload.flaky(name) module(name, package.seeall) assert(_G.ready, 'no') done = 1 end");
     CHECK_RUN(T, "secret = 1 local later = require 'one' return _G.from_module, _G.from_coroutine, secret, later()", 0,
               "'unseen' 1 1 1");
+    CHECK_RUN(T,
+              "local own = {} package.path = 'lua_scripts/?.lua' setfenv(0, own) require 'scope'\n"
+              "return getfenv(_G.p1) == _G, getfenv(0) == own",
+              0, "true true");
     CHECK_RUN(T, "mine = 1 pcall(require, 'flaky') mine = mine + 1 return mine, _G.mine", 0, "2 nil");
     CHECK_RUN(T, "_G.ready = true return require('flaky').done", 0, "1");
 }

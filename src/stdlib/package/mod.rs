@@ -7,7 +7,7 @@ use std::ffi::CStr;
 
 use super::system::{c_string, environment_variable};
 use crate::heap::{Gc, KeySource, LuaString, Table, Value};
-use crate::vm::{Builtin, Level, LuaResult, Piece, Stack, builtin};
+use crate::vm::{Builtin, Level, LuaResult, Piece, Stack, Vm, builtin};
 
 const DEFAULT_PATH: &[&dyn Piece] =
     &[&"./?.lua;/usr/local/share/lua/5.1/?.lua;/usr/local/share/lua/5.1/?/init.lua;\
@@ -80,21 +80,33 @@ fn require(stack: Stack) -> LuaResult<usize> {
             Err(stack.error(&[&"loop or previous error loading module '", &name, &"'"]))
         }
         known if known.is_truthy() => stack.give(known),
-        _ => stack.loading(loaded, || load_module(stack, loaded, name)),
+        _ => load_module(stack, loaded, name),
     }
 }
 
 fn load_module(stack: Stack, loaded: Value, name: Gc<LuaString>) -> LuaResult<usize> {
-    let (vm, opener) = (stack.vm, push_opener(stack, name)?);
-    // `module` sets the opener's environment.
-    vm.thaw(opener)?;
-    let module = run_module(stack, loaded, name, opener).inspect_err(|_| {
-        // The next request must be able to try again. Clearing a key allocates nothing.
-        if let Some(loaded) = loaded.as_table().filter(|_| vm.is_in_request()) {
-            let _ = vm.heap.set_string(loaded, name, Value::NIL, KeySource::Computed);
+    let (vm, mut before) = (stack.vm, None);
+    let result = stack.loading(loaded, || {
+        let opener = push_opener(stack, name)?;
+        // `module` sets the opener's environment.
+        vm.thaw(opener)?;
+        stack.push(Vm::environment_of(opener))?;
+        before = opener.as_closure().map(|closure| (closure, closure.environment.get()));
+        stack.give(run_module(stack, loaded, name, opener)?)
+    });
+    // The next request must be able to try again, though all this may be frozen by now.
+    if result.is_err() && vm.is_in_request() {
+        if let Some((opener, environment)) = before {
+            opener.environment.set(environment);
+            vm.heap.barrier(opener);
         }
-    })?;
-    stack.give(module)
+        if let Some(loaded) = loaded.as_table()
+            && let Some(slot) = loaded.layout.get().find_string(name)
+        {
+            vm.heap.set_slot(loaded, slot, Value::NIL);
+        }
+    }
+    result
 }
 
 /// Asks each of `package.loaders` for the function that opens the module.

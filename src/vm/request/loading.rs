@@ -4,7 +4,8 @@
 //! keeping alive, and thawed objects, which the outermost load freezes again.
 
 use super::view::change_view;
-use crate::heap::{FROZEN, Gc, Table, Value};
+use crate::heap::{FROZEN, Value};
+use crate::memory::OutOfMemory;
 use crate::vm::{Kept, LuaResult, Stack, Vm};
 
 impl Vm {
@@ -34,40 +35,53 @@ impl Vm {
         self.charged().is_some() || self.stopping().is_some()
     }
 
-    /// Freezes the thawed objects, and all that modules have put into them.
-    fn freeze_thawed(&self, list: Gc<Table>) -> bool {
+    /// Freezes the thawed objects, and all that modules have put into them. If memory is refused,
+    /// only the former are frozen, and the list stays for the next load to finish.
+    fn freeze_thawed(&self) -> Result<(), OutOfMemory> {
+        let Some(list) = self.kept(Kept::Loading).get().as_table() else { return Ok(()) };
         let thawed = || list.items().iter().map(|item| item.get()).filter(|item| item.as_request().is_none());
-        if thawed().next().is_none() {
-            return true;
+        if thawed().next().is_some() {
+            thawed().filter_map(Value::as_object).for_each(|object| object.lower(FROZEN));
+            let result = self.try_freeze(thawed());
+            thawed().filter_map(Value::as_object).for_each(|object| object.raise(FROZEN));
+            result?;
         }
-        let froze = self.try_freeze(thawed()).is_ok();
-        thawed().filter_map(Value::as_object).for_each(|object| object.raise(FROZEN));
-        froze
+        self.kept(Kept::Loading).set(Value::NIL);
+        Ok(())
     }
 }
 
 impl Stack<'_> {
     /// Runs `load` for `require`. The request's budgets still apply. `loaded` is `package.loaded`.
+    /// It may push a value first.
     pub fn loading<T>(self, loaded: Value, load: impl FnOnce() -> LuaResult<T>) -> LuaResult<T> {
         let Self { vm, thread } = self;
-        let (request, globals) = (thread.current_request(), thread.globals.get());
+        let (request, own_globals) = (thread.current_request(), thread.globals.get());
+        // Every request will use the module, so this one's `setfenv(0, ...)` must not reach it.
+        let globals = request.map_or(own_globals, |request| request.shared);
         if let Some(request) = request {
+            self.push(own_globals)?;
             vm.set_aside(request.into())?;
+            thread.globals.set(globals);
         }
         change_view(request, None);
         thread.request.set(Value::NIL);
         vm.requests.loads.update(|loads| loads + 1);
         let result = vm.thaw(globals.into()).and_then(|()| vm.thaw(loaded)).and_then(|()| load());
         vm.requests.loads.update(|loads| loads - 1);
-        thread.request.set(request.into());
-        change_view(None, request);
-        if vm.requests.loads.get() == 0
-            && let Some(list) = vm.kept(Kept::Loading).replace(Value::NIL).as_table()
-            && !vm.freeze_thawed(list)
-            && result.is_ok()
-        {
-            return Err(vm.out_of_memory());
+        if let Some(request) = request {
+            thread.request.set(request.into());
+            thread.globals.set(own_globals);
         }
-        result
+        change_view(None, request);
+        match result {
+            _ if vm.requests.loads.get() > 0 => result,
+            Ok(value) => vm.allocating(|_| vm.freeze_thawed()).map(|()| value),
+            Err(raised) => {
+                // The error that is on its way matters more.
+                let _ = vm.freeze_thawed();
+                Err(raised)
+            }
+        }
     }
 }
