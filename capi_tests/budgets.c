@@ -187,7 +187,7 @@ static void slices(lua_State *L) {
         CHECK(lua_status(T) == PERILUNE_PREEMPTED && lua_gettop(T) == 0);
         CHECK_RUN(other, "n = -1 collectgarbage() return _G.n", 0, "nil");
     }
-    CHECK(status == 0 && switches >= 10);
+    CHECK(status == 0 && switches >= 3);
     CHECK_STACK(T, "5000 10000 15000");
 
     /* Under a native frame the switch waits. */

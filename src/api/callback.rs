@@ -58,7 +58,6 @@ fn run<F: Callback>(stack: Stack) -> LuaResult<usize> {
             result.map_err(|error| context.raise(error))
         },
     );
-    stack.vm.after_host_function();
     outcome.unwrap_or_else(|| Err(context.raise_for_panic()))
 }
 

@@ -175,7 +175,7 @@ impl Stack<'_> {
             Some(builtin) => (builtin.function)(self),
             None => self.run_c_function(native),
         };
-        self.vm.after_host_function();
+        self.vm.after_native();
         count
     }
 

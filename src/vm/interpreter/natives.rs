@@ -130,7 +130,7 @@ impl<'a> NativeCall<'a> {
     fn run(self, function: impl FnOnce(Stack<'a>, Gc<Native>) -> LuaResult<usize>) -> Exit {
         let (stack, Self { link, vm, table, .. }) = (self.open_frame(), self);
         let Ok(count) = function(stack, self.native()) else { return Exit::RAISED };
-        vm.after_host_function();
+        vm.after_native();
         let (base, top) = (stack.thread.base.get(), stack.thread.top.get());
         if vm.heap.signals.any() || count == YIELD {
             std::hint::cold_path();

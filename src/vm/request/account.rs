@@ -250,7 +250,7 @@ impl Vm {
 
     /// Call this when a native function has returned. It may have taken long, which ticks do not show.
     #[inline(always)]
-    pub fn after_host_function(&self) {
+    pub fn after_native(&self) {
         if self.requests.deadline.get() != 0 {
             self.glance_at_clock();
         }

@@ -11,6 +11,7 @@ use super::view::change_view;
 use crate::bytecode::FRAME_HEADER;
 use crate::heap::{Gc, Request, Thread, ThreadState};
 use crate::vm::link::{Continuation, MARKER, Marker, Pc};
+use crate::vm::poll::TICKS;
 use crate::vm::{LuaResult, Stack, Vm};
 
 /// The threads from `tip` out to `root`, without that.
@@ -129,6 +130,8 @@ impl Stack<'_> {
             vm.stack(tip).save(marker.instruction(), marker.base());
             vm.heed_stop()?;
         }
+        // Compiled code polls before it does any work, so a short slice might never get any done.
+        vm.heap.signals.ticks.set(TICKS);
         Ok(next)
     }
 

@@ -5,7 +5,7 @@
 
 use super::BORROWED;
 use crate::heap::table::WATCHED;
-use crate::heap::{Gc, KeySource, LuaString, Request, SHADOWED, Table, Thread, ThreadState, Value};
+use crate::heap::{Gc, LuaString, Request, SHADOWED, Table, Thread, ThreadState, Value};
 use crate::vm::{LuaResult, Stack, Vm};
 
 /// Call this when the running thread's request changes.
@@ -141,15 +141,5 @@ impl Stack<'_> {
     pub fn global(self, name: Gc<LuaString>) -> LuaResult<Value> {
         let globals = self.thread.globals.get();
         self.private_global(globals, name).map_or_else(|| self.index(globals.into(), name.into()), Ok)
-    }
-
-    /// `lua_setglobal`.
-    #[inline]
-    pub fn set_global(self, name: Gc<LuaString>, value: Value) -> LuaResult<()> {
-        let globals = self.thread.globals.get();
-        if self.set_private_global(globals, name, value)? {
-            return Ok(());
-        }
-        self.assign(globals.into(), name.into(), value, KeySource::Written)
     }
 }
