@@ -65,7 +65,7 @@ pub fn byte_range(length: usize, first: i64, last: i64) -> std::ops::Range<usize
 }
 
 /// Lua's `^` operator: C's `pow`, which is skipped for a square that it is sure to agree on.
-#[inline]
+#[inline(never)]
 pub fn power(base: f64, exponent: f64) -> f64 {
     if exponent == 2.0 && (1e-20..1e20).contains(&base.abs()) {
         // Splitting the base into halves gives the product's rounding error exactly.
