@@ -169,7 +169,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             job,
             graph: Graph {
                 nodes: Vec::with_capacity(512),
-                blocks: vec![Block::default(); 2],
+                blocks: vec![Block::default(), Block::default()],
                 ..Graph::default()
             },
             state: State::at(BlockId(1)),

@@ -45,6 +45,29 @@ pub fn dispatch_table() -> usize {
     std::ptr::from_ref(TABLE.0) as usize
 }
 
+/// Calls `rax`, and keeps the two registers that inline assembly cannot give up. It is a function
+/// so that it can describe its frame to debuggers and to a host's C++ exceptions.
+#[unsafe(naked)]
+unsafe extern "C" fn call_keeping_reserved() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbx",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_rel_offset rbx, 0",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_rel_offset rbp, 0",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call rax",
+        "pop rcx",
+        "pop rbp",
+        "pop rbx",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Calls a handler that may lead into compiled code.
 #[inline(always)]
 pub(super) fn call_saving(handler: Handler, pc: Pc, base: Slots, vm: &Vm, table: Dispatch) -> Exit {
@@ -52,11 +75,8 @@ pub(super) fn call_saving(handler: Handler, pc: Pc, base: Slots, vm: &Vm, table:
     // SAFETY: this is a C call that treats every register as lost, and its result is an `Exit`.
     unsafe {
         std::arch::asm!(
-            "push rbx",
-            "push rbp",
-            "call rax",
-            "pop rbp",
-            "pop rbx",
+            "call {}",
+            sym call_keeping_reserved,
             inout("rax") handler as usize => exit,
             in("rdi") pc.address(),
             in("rsi") base.as_ptr(),
