@@ -51,6 +51,8 @@ mod chunk_name;
 #[doc(hidden)]
 pub mod cli;
 mod compiler;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod hash;
 mod heap;
 mod inspect;

@@ -36,7 +36,7 @@ const CONTENTS_START: usize = LENGTH_START + 16;
 const TRUNCATED: &str = "unexpected end in precompiled chunk";
 const DAMAGED: &str = "bad checksum in precompiled chunk";
 
-fn checksum(bytes: &[u8]) -> u64 {
+pub fn checksum(bytes: &[u8]) -> u64 {
     bytes
         .iter()
         .fold(0xCBF2_9CE4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3))

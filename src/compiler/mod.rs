@@ -18,6 +18,8 @@ mod statement;
 #[cfg(test)]
 mod tests;
 
+#[cfg(fuzzing)]
+pub use dump::checksum;
 pub use dump::dump;
 pub use names::{describe_register, operand_text};
 
