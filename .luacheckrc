@@ -2,7 +2,7 @@ std = "lua51c"
 max_line_length = 120
 codes = true
 self = false
-exclude_files = { "target", "tests/hosts/fixtures/project/src/untidy.lua" } -- faulty on purpose
+exclude_files = { "target", "fuzz", "tests/hosts/fixtures/project/src/untidy.lua" } -- the last is faulty on purpose
 
 -- What Lua 5.1.5 keeps from 5.0, and the bit library.
 read_globals = { "bit", table = { fields = { "foreach", "foreachi", "getn", "setn" } } }
@@ -12,8 +12,8 @@ read_globals = { "bit", table = { fields = { "foreach", "foreachi", "getn", "set
 local language_tests = { ignore = { "1..", "2..", "3..", "4..", "5.." }, max_line_length = 150 }
 files["tests/conformance"] = language_tests
 files["lua_scripts/tests"] = language_tests
-files["tests/stress"] = { globals = { "KEPT" }, ignore = { "221", "241", "531" }, max_line_length = 150 }
-files["benches/growth"] = { max_line_length = 150 }
+files["tests/stress"] = { globals = { "KEPT" }, ignore = { "221", "241", "512", "531" }, max_line_length = 150 }
+files["benches/growth"] = { ignore = { "241", "512" }, max_line_length = 150 }
 
 -- Each host defines its own globals and calls those of the script.
 files["tests/hosts/fixtures"] = { ignore = { "11.", "14." } }

@@ -77,5 +77,11 @@ pub fn power(base: f64, exponent: f64) -> f64 {
             return square;
         }
     }
+    library_power(base, exponent)
+}
+
+/// Out of line, because `black_box` takes a stack slot, and then a handler cannot end in a jump.
+#[inline(never)]
+fn library_power(base: f64, exponent: f64) -> f64 {
     base.powf(std::hint::black_box(exponent))
 }

@@ -1,8 +1,8 @@
 //! Registers, native stack and memory.
 
 use super::*;
-use crate::bytecode::MULTIPLE;
 use crate::bytecode::operands::operands;
+use crate::bytecode::{MULTIPLE, Opcode};
 
 #[test]
 fn frames_cover_every_operand_and_jumps_land_on_instructions() {
@@ -80,4 +80,15 @@ fn a_load_can_be_retried_after_any_refusal() {
         assert!(refusals > 100);
         assert_eq!(listing(family(loaded)[1]), listing(family(expected)[1]));
     }
+}
+
+#[test]
+fn the_dispatch_test_has_every_opcode() {
+    let heap = Heap::standalone().unwrap();
+    let main = try_load(&heap, include_bytes!("../../../tests/stress/lua/_instructions.lua")).unwrap();
+    let code = family(main).into_iter().flat_map(|function| instructions(function.code()));
+    let used: Vec<_> = code.map(|(_, instruction)| instruction.opcode).collect();
+    let missing: Vec<_> = Opcode::ALL.iter().filter(|opcode| !used.contains(opcode)).collect();
+    // The VM and the JIT make these two.
+    assert_eq!(missing, [&Opcode::Continue, &Opcode::Resume]);
 }
