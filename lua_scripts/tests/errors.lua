@@ -45,7 +45,7 @@ case("a handler runs where the error happened", function()
 end)
 
 -- Marking and moving the whole stack at every level would take minutes.
-if os.getenv("PERILUNE_GC") ~= "stress" then
+if not (os.getenv("PERILUNE_GC") or ""):find("stress") then
   case("the state works after a stack overflow", function()
     local function forever() return 1 + forever() end
     raises("stack overflow", forever)

@@ -63,6 +63,7 @@ impl Heap {
 
     pub(super) fn allocate_large(&self, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
         self.admit(size)?;
+        self.reserve_gray();
         let mut all = self.large.all.borrow_mut();
         all.reserve(1)?;
         let bytes = size.checked_add(size_of::<Prefix>()).ok_or(OutOfMemory)?;

@@ -19,6 +19,7 @@ mod string;
 pub mod table;
 mod thread;
 mod userdata;
+mod valgrind;
 mod value;
 
 use std::cell::Cell;

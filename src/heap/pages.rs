@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
+use super::valgrind::{self, Access};
 use super::{Gc, Header, Heap, Kind};
 use crate::memory::OutOfMemory;
 
@@ -80,6 +81,13 @@ pub struct FreeCell {
 
 fn list_length(list: Option<Gc<FreeCell>>) -> usize {
     list.map_or(0, |cell| cell.header.word.get() as usize)
+}
+
+/// Describes the cells of `list` to valgrind, if it is listening. Sweeping reads what links them.
+fn declare_cells(list: Option<Gc<FreeCell>>, size: usize, access: Access) {
+    const LINKS: usize = size_of::<FreeCell>();
+    let mut cells = std::iter::successors(list, |cell| cell.next);
+    cells.all(|cell| valgrind::declare(access, cell.address() + LINKS, size - LINKS));
 }
 
 #[repr(C)]
@@ -190,6 +198,8 @@ impl Heap {
         let page = pages.available.pop().map_or_else(|| self.new_page(class), Ok)?;
         pages.young.push(page);
         self.count_allocation((page.cells - page.counted.replace(page.cells)) as usize * class.size());
+        // Cells are taken without a word to valgrind, so from here on it only knows that they hold nothing.
+        declare_cells(page.free.get(), class.size(), Access::Unwritten);
         self.free_cells[class.index()].set(page.free.take());
         self.take_cell(class).ok_or(OutOfMemory)
     }
@@ -210,6 +220,7 @@ impl Heap {
         let cells = page.objects(size).rev().zip(1..);
         page.free.set(cells.fold(None, |next, (object, length)| free_cell(object, next, length)));
         pages.bytes.set(pages.bytes.get() + bytes);
+        self.reserve_gray();
         Ok(page)
     }
 
@@ -217,6 +228,7 @@ impl Heap {
         let (held, bytes) =
             (&self.pages[class.index()].bytes, size_of::<Page>() + page.cells as usize * class.size());
         held.set(held.get() - bytes);
+        valgrind::declare(Access::Unwritten, page.address(), bytes);
         // SAFETY: `new_page` allocated this many bytes, and the page is on no list.
         unsafe { self.allocator.resize(page.as_ptr().cast(), bytes, 0) };
     }
@@ -242,6 +254,7 @@ impl Heap {
         let live = page.cells - length;
         self.count_release((page.counted.replace(live) - live) as usize * size);
         page.free.set(free);
+        declare_cells(free, size, Access::Forbidden);
         let bytes = page.cells as usize * size;
         if live == 0 && !keep_empty {
             self.free_page(class, page);

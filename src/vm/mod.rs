@@ -80,6 +80,8 @@ pub enum Kept {
     Pinned,
     PinnedSecond,
     PinnedThird,
+    /// A metamethod, while the stack grows for its call.
+    Callee,
     /// The request whose budgets apply.
     Charged,
     FinalizerAccount,
@@ -133,7 +135,7 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// A state with no libraries. `PERILUNE_GC` may select `stress` or `unpaged` for tests.
+    /// A state with no libraries. `PERILUNE_GC` may select `stress`, `paged-stress` or `unpaged` for tests.
     pub fn create(function: AllocateFunction, data: *mut c_void) -> Result<NonNull<Self>, OutOfMemory> {
         let mode = std::env::var_os("PERILUNE_GC").unwrap_or_default();
         let heap = Heap::empty(function, data)?;
@@ -153,7 +155,7 @@ impl Vm {
                 handler_capacity: Cell::new(None),
                 finalizing: Cell::new(false),
                 hook_yield: Cell::new(false),
-                stress: mode == "stress",
+                stress: mode == "stress" || mode == "paged-stress",
                 jit: Jit::new(),
                 allows_unsafe: Cell::new(true),
                 panic: Cell::new(None),

@@ -39,3 +39,8 @@ fn gc_stress() {
 fn gc_stress_in_compiled_code() {
     run_all(&[("PERILUNE_GC", "stress"), ("PERILUNE_JIT", "eager")]);
 }
+
+#[test]
+fn gc_paged_stress() {
+    run_all(support::GC_PAGED_STRESS);
+}

@@ -11,6 +11,7 @@ pub const DEFAULT: Mode = &[];
 pub const JIT_OFF: Mode = &[("PERILUNE_JIT", "off")];
 pub const JIT_EAGER: Mode = &[("PERILUNE_JIT", "eager")];
 pub const JIT_FLAKY: Mode = &[("PERILUNE_JIT", "flaky")];
+pub const GC_PAGED_STRESS: Mode = &[("PERILUNE_GC", "paged-stress")];
 pub const GC_STRESS: Mode = &[("PERILUNE_GC", "stress")];
 
 /// What `lua_scripts/scope.lua` prints when `p1` and then `p2` are called.

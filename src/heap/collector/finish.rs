@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::GRAY_RESERVE;
+use super::WEAK_RESERVE;
 use super::mark::{Marker, UNCLAIMED, WEAK};
 use crate::heap::userdata::FINALIZED;
 use crate::heap::{Gc, Kind, Table, Upvalue, Value};
@@ -32,13 +32,14 @@ impl Marker<'_> {
         });
         self.heap.pace.lost_upvalues.set(false);
         self.work.unclaimed.clear();
+        // Its room stays, because weak tables count as strong in a collection that cannot list them.
+        let weak_room = WEAK_RESERVE.max(self.work.weak.len());
         while let Some(table) = self.work.weak.pop() {
             self.clear_weak_entries(table);
         }
         if self.heap.collector.major.get() {
-            self.work.gray.trim(GRAY_RESERVE);
             self.work.unclaimed.trim(0);
-            self.work.weak.trim(0);
+            self.work.weak.trim(weak_room);
         }
         true
     }

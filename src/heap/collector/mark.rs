@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::{Safety, Work};
+use crate::chunk_name::before_zero;
 use crate::heap::large::block_of;
 use crate::heap::table::LARGE;
 use crate::heap::{
@@ -21,6 +22,8 @@ const LISTED: u8 = 4;
 
 /// A table with more slots than this is scanned in slices of this many.
 const SLICE: usize = 512;
+/// Bytes of `__mode` that count. Every collection reads them again for each table.
+const MODE_LIMIT: usize = 256;
 
 pub(super) struct Marker<'a> {
     pub heap: &'a Heap,
@@ -56,7 +59,10 @@ impl Heap {
 impl Marker<'_> {
     pub fn roots(&mut self) {
         self.heap.roots.for_each(|value| self.value(value));
-        self.heap.finalizers.waiting().for_each(|userdata| self.object(userdata));
+        for userdata in self.heap.finalizers.waiting() {
+            self.heap.pace.note_rescan(size_of::<Userdata>());
+            self.object(userdata);
+        }
     }
 
     /// Drops what was gray in the epoch that just ended.
@@ -222,7 +228,8 @@ impl Marker<'_> {
     /// Whether the table's keys are weak, and whether its values are.
     pub fn weakness(&self, table: Gc<Table>) -> (bool, bool) {
         let mode = self.heap.metamethod_in(table.metatable.get(), Metamethod::Mode).as_string();
-        mode.map_or((false, false), |mode| (mode.bytes().contains(&b'k'), mode.bytes().contains(&b'v')))
+        let letters = mode.map_or(&[][..], |mode| before_zero(&mode.bytes()[..mode.length.min(MODE_LIMIT)]));
+        (letters.contains(&b'k'), letters.contains(&b'v'))
     }
 
     /// Scans the strong half of a weak table. Returns false to have it scanned as a strong one.

@@ -54,8 +54,12 @@ pub(super) struct Collector {
     work: RefCell<Work>,
 }
 
-/// Enough to follow any chain without a heap walk for each link.
+/// The least room on the gray list.
 const GRAY_RESERVE: usize = 64;
+/// It also has room for an object for this many bytes of the heap.
+const BYTES_PER_GRAY: usize = 1024;
+/// The least room on the weak list.
+const WEAK_RESERVE: usize = 8;
 
 impl Collector {
     pub fn new(allocator: Allocator) -> Self {
@@ -71,7 +75,8 @@ impl Collector {
     }
 
     pub fn reserve(&self) -> Result<(), OutOfMemory> {
-        self.work.borrow_mut().gray.reserve(GRAY_RESERVE)
+        let mut work = self.work.borrow_mut();
+        work.gray.reserve(GRAY_RESERVE).and_then(|()| work.weak.reserve(WEAK_RESERVE))
     }
 }
 
@@ -138,6 +143,20 @@ impl Heap {
         dead
     }
 
+    fn gray_reserve(&self) -> usize {
+        GRAY_RESERVE.max(self.pace.in_use.get() / BYTES_PER_GRAY)
+    }
+
+    /// Each overflow of the gray list costs a heap walk. Room in proportion to the heap keeps those
+    /// few when a collection gets no memory.
+    pub(super) fn reserve_gray(&self) {
+        if let Ok(mut work) = self.collector.work.try_borrow_mut() {
+            let missing = self.gray_reserve().saturating_sub(work.gray.len());
+            // A refusal leaves the room that there was.
+            let _ = work.gray.reserve(missing);
+        }
+    }
+
     fn start_marking(&self, major: bool) {
         self.collector.phase.set(Phase::Marking);
         self.collector.major.set(major);
@@ -174,6 +193,9 @@ impl Heap {
         }
         if budget > 0 {
             self.collector.phase.set(Phase::Idle);
+            if self.collector.major.get() {
+                self.collector.work.borrow_mut().gray.trim(self.gray_reserve());
+            }
         }
         budget
     }

@@ -29,7 +29,7 @@ pub type Observer<'a> = &'a dyn Fn();
 
 pub struct Pace {
     /// Bytes of objects, dead ones included until they are swept.
-    in_use: Cell<usize>,
+    pub(super) in_use: Cell<usize>,
     /// Bytes ever allocated.
     pub allocated: Cell<usize>,
     /// The value of `allocated` that asks for the next step.
