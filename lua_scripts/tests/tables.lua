@@ -80,4 +80,28 @@ case("the length of a long constructor with holes is 5.1's", function()
   end
 end)
 
+case("next continues after a key that was removed twice and collected each time", function()
+  -- Only the coroutine holds the key, so the collector can come to the table first.
+  local function traverse(t)
+    local key, visits = {}, 0
+    t[key] = 1 t[key] = nil
+    coroutine.yield()
+    t[5.5] = 0 t[key] = 1
+    local at = next(t)
+    while at do
+      visits = visits + 1
+      if at == key then t[key] = nil coroutine.yield() end
+      at = next(t, at)
+    end
+    return visits
+  end
+  local step = coroutine.wrap(traverse)
+  local t = { [0.5] = 0, [1.5] = 0, [2.5] = 0, [3.5] = 0, [4.5] = 0 }
+  step(t)
+  collectgarbage()
+  step()
+  collectgarbage()
+  equal(step(), 7)
+end)
+
 check.done()

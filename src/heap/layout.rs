@@ -111,6 +111,15 @@ impl Gc<Layout> {
         }
     }
 
+    /// The newest slot whose key was `key` until the collector let go of it. Each time that an
+    /// object, or another at its address, was added and removed may have left one.
+    pub(super) fn find_dead(self, key: Value, hash: u32) -> Option<usize> {
+        // SAFETY: the mask keeps the entry within the index, which is never full.
+        let slots = (0..).map(|probe| unsafe { self.entry(hash.wrapping_add(probe)).read() });
+        let slots = slots.take_while(|&slot| slot != VACANT).map(|slot| slot as usize);
+        slots.filter(|&slot| self.keys().get(slot) == key.as_dead_key()).max()
+    }
+
     #[inline(always)]
     pub fn find_string(self, key: Gc<LuaString>) -> Option<usize> {
         self.find(key.into(), key.hash())

@@ -48,6 +48,12 @@ impl Signals {
             && self.pending.fetch_and(!(signal as u32), Ordering::Acquire) & signal as u32 != 0
     }
 
+    /// Brings the next poll closer. Any number of calls may come before it.
+    #[inline]
+    pub fn spend(&self, work: usize) {
+        self.ticks.set(self.ticks.get().max(-1 << 20) - work.min(1 << 20) as i32);
+    }
+
     /// Counts `work` ticks, and says whether it is time to poll.
     #[inline(always)]
     pub fn tick(&self, work: i32) -> bool {

@@ -3,7 +3,9 @@
 
 use super::ir::Helper;
 use crate::heap::table::{ATTENTION, SKIPS};
-use crate::heap::{BLACK, FROZEN, Gc, Header, Heap, KeySource, LuaString, Prototype, Slots, Table, Value};
+use crate::heap::{
+    BLACK, FROZEN, Gc, Header, Heap, KeySource, LuaString, Position, Prototype, Slots, Table, Value,
+};
 use crate::number;
 use crate::vm::compiled::{instantiate, quick_concat};
 use crate::vm::{Arithmetic, Vm};
@@ -37,6 +39,10 @@ helpers! {
         }
         // Deleting entries must keep the record of leading nils, or emptying a table is quadratic.
         if !value.is_nil() {
+            // Only the interpreter knows the place of the store, and so can keep a long record.
+            if table.first_position().0 % Position::FIRST_SLOT > 1024 {
+                return 0;
+            }
             table.header.lower(SKIPS);
         }
         vm.heap.eager_table_barrier(table, value);
@@ -92,13 +98,14 @@ helpers! {
     }
 
     /// Negative, zero or positive.
-    compare_strings = |_vm, left: Gc<LuaString>, right: Gc<LuaString>| -> isize {
+    compare_strings = |vm, left: Gc<LuaString>, right: Gc<LuaString>| -> isize {
+        vm.heap.signals.spend(left.length / 256);
         left.bytes().cmp(right.bytes()) as isize
     }
 
     substring = |vm, string: Gc<LuaString>, first: i64, last: i64| -> Option<Gc<LuaString>> {
         let part = &string.bytes()[number::byte_range(string.length, first, last)];
-        vm.heap.signals.tick((part.len() / 256) as i32);
+        vm.heap.signals.spend(part.len() / 256);
         if let [byte] = *part { vm.heap.intern_byte(byte) } else { vm.heap.intern(part) }.ok()
     }
 

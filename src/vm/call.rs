@@ -4,8 +4,10 @@
 //! Each function takes the running thread with its state saved, and returns where to go on, with
 //! the thread's `base` set for that place.
 
+use super::entry::DEPTH_LIMIT;
 use super::link::{Continuation, Link, MARKER, Marker, Pc, closure_of, function_of, original_base};
-use super::{HookEvent, Intrinsic, LuaResult, Stack, YIELD};
+use super::poll::HEAVY;
+use super::{HookEvent, Intrinsic, Kept, LuaResult, Stack, YIELD};
 use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
 use crate::heap::{Gc, Metamethod, Native, Prototype, Slots, Thread, ThreadState, Value};
 
@@ -79,7 +81,9 @@ impl Stack<'_> {
 
     /// Starts the call whose header is below `base`, and whose arguments reach to the top.
     pub(super) fn begin_call(self, mut base: Slots) -> LuaResult<Pc> {
-        loop {
+        // A `pcall` of `pcall` moves all the arguments and runs no instruction, so such a chain has
+        // the bound that it has in 5.1.
+        for _ in 0..2 * DEPTH_LIMIT {
             let function = function_of(base);
             if let Some(closure) = function.as_closure() {
                 return self.begin_lua_call(base, closure.prototype);
@@ -103,6 +107,7 @@ impl Stack<'_> {
                 _ => return self.finish_native(self.run_native(native)?),
             };
         }
+        Err(self.vm.fail(&[&"C stack overflow"]))
     }
 
     fn begin_lua_call(self, base: Slots, prototype: Gc<Prototype>) -> LuaResult<Pc> {
@@ -127,7 +132,11 @@ impl Stack<'_> {
             let named = link.continuation().is_none() && link.call().opcode != Opcode::IterateCall;
             return Err(self.vm.wrong_type("call", callee, named.then(|| link.call().a)));
         }
-        let base = self.reserve_keeping(1, base)?;
+        // Only a weak metatable may hold the handler.
+        let base = match self.has_room(1) {
+            true => base,
+            false => self.vm.pinning([handler, Value::NIL, Value::NIL], || self.reserve_keeping(1, base))?,
+        };
         base.up(1usize).copy_from(base, self.thread.top.get().above(base));
         self.thread.top.set(self.thread.top.get().up(1usize));
         base.put(callee);
@@ -202,10 +211,18 @@ impl Stack<'_> {
 
     /// Returns the top `count` values from the innermost frame.
     pub(super) fn finish_call(self, count: usize) -> LuaResult<Pc> {
+        self.weigh(count)?;
         self.hook_return()?;
         let (thread, base) = (self.thread, original_base(self.thread.base.get()));
         let link = Link::of(base).pc();
-        thread.base.set(deliver(|| thread, link, base, thread.top.get().down(count), count));
+        if count > HEAVY && link.call().c == MULTIPLE {
+            // Many values move faster as one block.
+            base.down(FRAME_HEADER).copy_from(thread.top.get().down(count), count);
+            thread.top.set(base.down(FRAME_HEADER).up(count));
+            thread.base.set(link.caller_base(base));
+        } else {
+            thread.base.set(deliver(|| thread, link, base, thread.top.get().down(count), count));
+        }
         Ok(link)
     }
 
@@ -230,14 +247,15 @@ impl Stack<'_> {
         if function.as_closure().is_some() { Ok(base) } else { self.reserve_keeping(0, base) }
     }
 
-    /// Brings the top back under the limit. The function is kept alive by whatever it came from.
+    /// Brings the top back under the limit. Only a weak metatable may hold the function.
     #[cold]
     fn grow_for_call(self, function: Value, arguments: &[Value]) -> LuaResult<()> {
         let argument = |index: usize| arguments.get(index).copied().unwrap_or(Value::NIL);
         self.vm.heap.touch(self.thread);
-        [function, argument(0), argument(1), argument(2)]
-            .into_iter()
-            .for_each(|value| self.vm.heap.shade(value));
-        self.vm.pinning([argument(0), Value::NIL, Value::NIL], || self.grow(0, argument(1)))
+        self.vm.heap.shade(argument(2));
+        self.vm.kept(Kept::Callee).set(function);
+        let result = self.vm.pinning([argument(0), Value::NIL, Value::NIL], || self.grow(0, argument(1)));
+        self.vm.kept(Kept::Callee).set(Value::NIL);
+        result
     }
 }

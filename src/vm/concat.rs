@@ -57,7 +57,7 @@ fn join_long(heap: &Heap, values: &[Cell<Value>]) -> Option<Gc<LuaString>> {
         length += value.get().as_string()?.length;
     }
     // Copying takes time that no instruction count shows.
-    heap.signals.ticks.set(heap.signals.ticks.get().saturating_sub((length / 256).min(1 << 20) as i32));
+    heap.signals.spend(length / 256);
     let fill = |mut rest: &mut [u8]| {
         for string in values[1..].iter().filter_map(|value| value.get().as_string()) {
             let (part, after) = rest.split_at_mut(string.length);

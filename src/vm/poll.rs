@@ -7,6 +7,9 @@ use crate::heap::Signal;
 /// Ticks between polls. A tick is a loop iteration or a call, or library work of that size.
 pub const TICKS: i32 = 1009;
 
+/// An instruction that handles more words than this must report them: see [`Stack::weigh`].
+pub const HEAVY: usize = 1024;
+
 impl Stack<'_> {
     /// A safe point of the running thread, whose state is saved.
     #[inline(never)]
@@ -51,6 +54,18 @@ impl Stack<'_> {
     #[inline(always)]
     pub fn work_on_bytes(self, length: usize) -> LuaResult<()> {
         self.work(1 + length / 64)
+    }
+
+    /// Reports that one instruction handles `words` values, or as many bytes. Code without loops
+    /// and calls never polls, and could otherwise outrun any budget. It runs no Lua code.
+    #[inline(always)]
+    pub(super) fn weigh(self, words: usize) -> LuaResult<()> {
+        if words <= HEAVY {
+            return Ok(());
+        }
+        std::hint::cold_path();
+        self.vm.heap.signals.spend(words / 32);
+        if self.vm.heap.signals.ticks.get() < 0 { self.vm.poll_requests() } else { Ok(()) }
     }
 
     #[cold]

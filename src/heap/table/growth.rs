@@ -141,7 +141,9 @@ impl Heap {
         // A queue leaves a trail of nils. Counting them is paid for by the doubling.
         let suspect =
             |items: &[std::cell::Cell<Value>]| items.iter().step_by(8).any(|item| item.get().is_nil());
-        if capacity >= 32 && suspect(table.items()) && table.live_items().count() < capacity / 4 {
+        // Shrinking rebuilds the hash part, so a short trail beside many keys is left alone.
+        let is_long = capacity >= 32.max(table.layout.get().count() / 8);
+        if is_long && suspect(table.items()) && table.live_items().count() < capacity / 4 {
             return self.shrink_array(table);
         }
         table.header.lower(RAGGED);

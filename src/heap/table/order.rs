@@ -50,6 +50,12 @@ impl Gc<Table> {
         None
     }
 
+    /// How many places a traversal looks at.
+    #[inline(always)]
+    pub fn extent(self) -> usize {
+        self.items().len() + self.layout.get().count()
+    }
+
     /// Where a traversal can start.
     #[inline(always)]
     pub fn first_position(self) -> Position {
@@ -112,7 +118,7 @@ impl Heap {
         }
         let (layout, key) = (table.layout.get(), normalized(key));
         let hash = self.hash_key(key);
-        let dead = || if key.is_object() { layout.find(key.as_dead_key(), hash) } else { None };
+        let dead = || if key.is_object() { layout.find_dead(key, hash) } else { None };
         Some(Position::of_slot(layout.find(key, hash).or_else(dead)? + 1))
     }
 
@@ -138,7 +144,7 @@ impl Heap {
             (present, absent) = (absent, absent * 2);
             if absent > i32::MAX as usize {
                 // Only keys at powers of two lead here, and a plain count ends soon.
-                return (1..).take_while(|&key| has_value(key)).count();
+                return items.len() + (items.len() + 1..).take_while(|&key| has_value(key)).count();
             }
         }
         border_between(present, absent, has_value)

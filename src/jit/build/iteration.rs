@@ -146,11 +146,14 @@ impl Builder<'_, '_> {
         }
         self.expect_constant(actual, control);
         let table = self.pointer(table, Tag::Table);
+        let position = self.position_constant(start, seen);
         if seen == Types::POSITION {
+            // A long run of leading nils is for the interpreter, which records it.
             let flags = self.load_now(table, offset_of!(Header, flags), 1);
             self.guard(Test::of(Condition::HasBits(SKIPS.into()), flags).not());
+            let first = self.emit(Op::NextEntry, &[table, position], Form::Tagged);
+            self.guard(Test::of(Condition::HasBits(Position::FIRST_SLOT - 256), first).not());
         }
-        let position = self.position_constant(start, seen);
         self.set_register(pc.a - 1, position)
     }
 

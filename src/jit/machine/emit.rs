@@ -15,6 +15,7 @@ use crate::vm::compiled::Link;
 const PAYLOAD: u64 = (1 << 48) - 1;
 const SIGN: u64 = 1 << 63;
 const HEAP: usize = offset_of!(Vm, heap);
+const TICKS: usize = HEAP + offset_of!(Heap, signals) + offset_of!(Signals, ticks);
 
 impl Emitter<'_> {
     /// Jumps to `label` if the test passes.
@@ -203,8 +204,7 @@ impl Emitter<'_> {
             }
             Op::NewTable { value_room, item_room } => self.new_table(node, value_room, item_room),
             Op::Poll => {
-                let ticks = at(R15, HEAP + offset_of!(Heap, signals) + offset_of!(Signals, ticks));
-                self.code.alu_immediate(Alu::Subtract, DWORD, ticks, 1);
+                self.code.alu_immediate(Alu::Subtract, DWORD, at(R15, TICKS), 1);
                 let exit = self.exit_of(node);
                 self.code.jump_if(Flag::Negative, true, exit);
                 return self.note_resumption();
@@ -390,7 +390,7 @@ impl Emitter<'_> {
     }
 
     fn next_entry(&mut self, table: NodeId, position: NodeId) -> Register {
-        let [keys, slots, end, done] = [(); 4].map(|()| self.code.label());
+        let [keys, slots, end, done, nil_item, nil_slot] = [(); 6].map(|()| self.code.label());
         let table = self.general(table, RCX);
         self.code.load(DWORD, RAX, self.operand(position));
         let step = |code: &mut Assembler, part: usize, again: Label| {
@@ -402,8 +402,13 @@ impl Emitter<'_> {
         let items = self.code.here();
         self.code.alu(Alu::Compare, DWORD, RAX, at(table, offset_of!(Table, length)));
         self.code.jump_if(Flag::Below, false, keys);
-        step(&mut self.code, offset_of!(Table, array), items);
+        step(&mut self.code, offset_of!(Table, array), nil_item);
         self.code.jump(done);
+        for (skip, again) in [(nil_item, items), (nil_slot, slots)] {
+            self.code.bind(skip);
+            self.code.alu_immediate(Alu::Subtract, DWORD, at(R15, TICKS), 1);
+            self.code.jump(again);
+        }
         self.code.bind(end);
         self.code.constant(RAX, 0);
         self.code.jump(done);
@@ -415,7 +420,7 @@ impl Emitter<'_> {
         self.code.copy(RDX, at(table, offset_of!(Table, layout)));
         self.code.alu(Alu::Compare, DWORD, RAX, at(RDX, offset_of!(Header, word)));
         self.code.jump_if(Flag::Below, false, end);
-        step(&mut self.code, offset_of!(Table, values), slots);
+        step(&mut self.code, offset_of!(Table, values), nil_slot);
         self.code.alu_immediate(Alu::Or, DWORD, RAX, Position::FIRST_SLOT as i32);
         self.code.bind(done);
         RAX

@@ -35,10 +35,7 @@ fn report(stack: Stack, event: usize, line: i32) -> LuaResult<()> {
 }
 
 fn hooks(vm: &Vm) -> LuaResult<Gc<Table>> {
-    if let Some(hooks) = vm.kept(Kept::Hooks).get().as_table() {
-        return Ok(hooks);
-    }
-    let hooks = vm.new_table(0, 0)?;
+    let hooks = vm.kept(Kept::Hooks).get().as_table().map_or_else(|| vm.new_table(0, 0), Ok)?;
     vm.kept(Kept::Hooks).set(hooks.into());
     vm.heap.set_metatable(hooks, Some(hooks));
     vm.set_named(hooks, "__mode", vm.intern(b"k")?.into()).map(|()| hooks)

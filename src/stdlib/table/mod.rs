@@ -57,11 +57,6 @@ fn entries(table: Gc<Table>) -> impl Iterator<Item = (Value, Value)> {
         .map(|(_, key, value)| (key, value))
 }
 
-/// How many places a traversal looks at.
-fn extent(table: Gc<Table>) -> usize {
-    table.items().len() + table.layout.get().count()
-}
-
 fn concat(stack: Stack) -> LuaResult<usize> {
     let separator = stack.optional_string(2)?.map_or(&[][..], Gc::bytes);
     let (heap, table) = (&stack.vm.heap, stack.check_table(1)?);
@@ -134,6 +129,6 @@ fn for_each_item(stack: Stack) -> LuaResult<usize> {
 
 fn largest_key(stack: Stack) -> LuaResult<usize> {
     let table = stack.check_table(1)?;
-    stack.work(extent(table))?;
+    stack.work(table.extent())?;
     stack.give(Value::number(entries(table).filter_map(|(key, _)| key.as_number()).fold(0.0, f64::max)))
 }

@@ -1,6 +1,6 @@
 //! `table.insert` and `table.remove`.
 
-use super::{check_writable, entries, extent, key, movable_items};
+use super::{check_writable, entries, key, movable_items};
 use crate::heap::{Gc, Table, Value};
 use crate::memory::List;
 use crate::vm::{LuaResult, Stack};
@@ -38,7 +38,7 @@ fn shift_by_key(
     let (vm, step) = (stack.vm, direction as i64);
     let leading = if direction == Direction::Up { last } else { first };
     let copy = |index| vm.raw_set(table, key(index + step), vm.heap.get_integer(table, index));
-    if last - first <= 2 * extent(table) as i64 {
+    if last - first <= 2 * table.extent() as i64 {
         return (0..=last - first)
             .try_for_each(|moved| copy(leading - moved * step).and_then(|()| stack.work(2)));
     }
@@ -50,7 +50,7 @@ fn shift_by_key(
     })?;
     indices.sort_unstable_by_key(|index| -step * index);
     vm.raw_set(table, key(leading + step), Value::NIL)?;
-    stack.work(extent(table))?;
+    stack.work(table.extent())?;
     indices.iter().try_for_each(|&index| {
         copy(index)?;
         vm.raw_set(table, key(index), Value::NIL)?;

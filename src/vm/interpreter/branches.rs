@@ -4,6 +4,7 @@ use super::machine::{Exit, Machine, Next, handler};
 use super::{calls, slow};
 use crate::heap::{Metamethod, Position, Tag, Value};
 use crate::vm::Intrinsic;
+use crate::vm::poll::HEAVY;
 
 #[inline(always)]
 fn branch(machine: Machine<impl Next>, taken: bool, width: isize) -> Exit {
@@ -126,6 +127,9 @@ pub fn iterate_prepare(machine: Machine<impl Next>) -> Exit {
     let position =
         match (state.first().as_native().map(|native| native.intrinsic()), state.get(1usize).as_table()) {
             (Some(Intrinsic::Next), Some(table)) if control.is_nil() => {
+                if table.extent() > HEAVY {
+                    return machine.slow(slow::traverse);
+                }
                 Value::word(table.first_position().0 as usize)
             }
             (Some(Intrinsic::IpairsStep), Some(_)) if control == Value::count(0) => {

@@ -8,6 +8,7 @@ use crate::heap::{Gc, Prototype, Slots, Value};
 use crate::vm::Vm;
 use crate::vm::call::deliver;
 use crate::vm::link::{Continuation, Link, Marker, Pc, function_of, original_base};
+use crate::vm::poll::HEAVY;
 
 /// Whether a call of `prototype` at `base` fits the stack, however it has to be adjusted.
 #[inline(always)]
@@ -136,6 +137,9 @@ pub fn return_many(machine: Machine<impl Next>) -> Exit {
     } else {
         machine.pc.b.into()
     };
+    if count > HEAVY {
+        return machine.slow_unsaved(slow::finish);
+    }
     return_values(machine.table, machine.vm, Link::of(base).pc(), base, results, count)
 }
 
@@ -146,7 +150,7 @@ pub fn continue_after_call(machine: Machine<impl Next>) -> Exit {
     let marker = Marker(base);
     if pc.a == Continuation::Host as u16 {
         Exit::DONE
-    } else if pc.a == Continuation::Pcall as u16 {
+    } else if pc.a == Continuation::Pcall as u16 && vm.running().top.get() <= base.up(HEAVY) {
         // `true` takes the link's slot, directly below the results.
         let (link, results) = (Link::of(base).pc(), base.down(1));
         results.put(Value::TRUE);

@@ -6,6 +6,7 @@ use super::natives::{NativeCall, NativeHandler, native_handler};
 use crate::heap::{BLACK, FROZEN, Gc, LuaString, Metamethod, Slots, Table, Value};
 use crate::number;
 use crate::vm::link::Pc;
+use crate::vm::poll::HEAVY;
 use crate::vm::{Intrinsic, Vm};
 
 /// For a function with one result.
@@ -157,10 +158,14 @@ fn ipairs_step(call: NativeCall) -> Option<(Slots, usize)> {
 #[inline(always)]
 fn next(call: NativeCall) -> Option<(Slots, usize)> {
     let table = call.table(0)?;
-    let entry = match call.argument(1).unwrap_or(Value::NIL) {
-        Value::NIL => table.first_entry(),
-        key => table.entry_from(call.vm.heap.position_after(table, key)?),
+    let (start, entry) = match call.argument(1).unwrap_or(Value::NIL) {
+        Value::NIL => (table.first_position(), table.first_entry()),
+        key => call.vm.heap.position_after(table, key).map(|start| (start, table.entry_from(start)))?,
     };
+    // After a long run of nils, the return from the library is a chance to poll.
+    if entry.is_none_or(|(end, ..)| end.0.wrapping_sub(start.0) as usize > HEAVY) && table.extent() > HEAVY {
+        return None;
+    }
     entry.map_or_else(|| call.results([Value::NIL]), |(_, key, value)| call.results([key, value]))
 }
 

@@ -127,6 +127,10 @@ pub fn closure(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     stack.produce(pc, stack.vm.allocating(|heap| instantiate(heap, thread, thread.base.get(), prototype))?)
 }
 
+fn text_length(value: Value) -> usize {
+    value.as_string().map_or(0, |string| string.length)
+}
+
 pub fn arithmetic(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     let operation = Arithmetic::of(pc.opcode);
     let register = |register: u16| (stack.value_in(register), Some(register));
@@ -136,6 +140,7 @@ pub fn arithmetic(stack: Stack, pc: Pc) -> LuaResult<Pc> {
         _ if pc.c == 1 => ((pc.word(1), None), register(pc.b)),
         _ => (register(pc.b), (pc.word(1), None)),
     };
+    stack.weigh(text_length(left.0) + text_length(right.0))?;
     let numbers = (Vm::to_number(left.0), Vm::to_number(right.0));
     if let (Some(left), Some(right)) = numbers {
         return stack.produce(pc, Value::foreign_number(operation.apply(left, right)));
@@ -189,6 +194,7 @@ pub fn compare(stack: Stack, pc: Pc) -> LuaResult<Pc> {
         Below | NotAbove => (operand, pc.word(1)),
         Above | NotBelow => (pc.word(1), operand),
     };
+    stack.weigh(text_length(left) / 8)?;
     let ordering = match comparison {
         Equal => stack.vm.plan_equal(left, right),
         _ => stack.vm.plan_order(left, right, matches!(comparison, AtMost | NotAbove | NotBelow))?,
@@ -205,11 +211,22 @@ pub fn compare(stack: Stack, pc: Pc) -> LuaResult<Pc> {
 pub fn for_prepare(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     let control = stack.thread.base.get().up(pc.a);
     for (slot, name) in control.cells(3).iter().zip(["initial value", "limit", "step"]) {
+        stack.weigh(text_length(slot.get()))?;
         let number = Vm::to_number(slot.get())
             .ok_or_else(|| stack.vm.fail(&[&"'for' ", &name, &" must be a number"]))?;
         slot.set(Value::number(number));
     }
     control.put(Value::number(control.first().as_float() - control.get(2usize).as_float()));
+    Ok(pc.target())
+}
+
+/// Starts a loop over `next` on a large table, and records any leading nils for the next loop.
+pub fn traverse(stack: Stack, pc: Pc) -> LuaResult<Pc> {
+    if let Some(table) = stack.value_in(pc.a - 3).as_table() {
+        stack.weigh(table.extent())?;
+        table.first_entry();
+        stack.thread.base.get().set(pc.a - 1, Value::word(table.first_position().0 as usize));
+    }
     Ok(pc.target())
 }
 
@@ -273,6 +290,7 @@ pub fn record(stack: Stack, pc: Pc) -> LuaResult<Pc> {
 /// `Vararg` and `VarargSelect` of all values.
 pub fn vararg(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     stack.save(pc, stack.thread.base.get());
+    stack.weigh(varargs(stack.thread.base.get()).1)?;
     stack.reserve(varargs(stack.thread.base.get()).1)?;
     let ((first, count), target) = (varargs(stack.thread.base.get()), stack.thread.base.get().up(pc.a));
     target.copy_from(first, count);
@@ -302,7 +320,7 @@ pub fn iterate(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     call(stack, pc)
 }
 
-/// Every kind of return instruction. The results go above the frame, where a hook cannot see them.
+/// Every kind of return instruction. With a hook, the results go above the frame, where it cannot see them.
 pub fn finish(stack: Stack, pc: Pc) -> LuaResult<Pc> {
     let count = match pc.opcode {
         Opcode::ReturnNothing => 0,
@@ -310,8 +328,12 @@ pub fn finish(stack: Stack, pc: Pc) -> LuaResult<Pc> {
         _ => pc.b,
     };
     let count = stack.save_reading(pc, pc.a.into(), count);
-    stack.reserve(count)?;
     let thread = stack.thread;
+    if !thread.has_hook() {
+        thread.top.set(thread.base.get().up(pc.a).up(count));
+        return stack.finish_call(count);
+    }
+    stack.reserve(count)?;
     thread.top.get().copy_from(thread.base.get().up(pc.a), count);
     thread.top.set(thread.top.get().up(count));
     stack.finish_call(count)
@@ -325,7 +347,8 @@ pub fn continue_after_call(stack: Stack, pc: Pc) -> LuaResult<Pc> {
         Continuation::Xpcall => marker.0.put(Value::TRUE),
         Continuation::Pcall => {
             stack.push_spare(Value::TRUE);
-            stack.insert(1);
+            marker.0.up(1usize).copy_from(marker.0, stack.count() - 1);
+            marker.0.put(Value::TRUE);
         }
         kind => return continue_instruction(stack, marker, kind),
     }

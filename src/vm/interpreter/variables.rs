@@ -10,6 +10,7 @@ use crate::memory::OutOfMemory;
 use crate::vm::Intrinsic;
 use crate::vm::call::{enter_vararg, varargs};
 use crate::vm::link::closure_of;
+use crate::vm::poll::HEAVY;
 
 #[inline(always)]
 pub fn copy(machine: Machine<impl Next>) -> Exit {
@@ -106,7 +107,7 @@ pub fn vararg(machine: Machine<impl Next>) -> Exit {
     if machine.pc.c != MULTIPLE {
         target.copy_few(first, count.min(machine.pc.c.into()));
         target.up(count).clear_few(target.up(machine.pc.c));
-    } else if target.up(count) <= machine.thread().limit.get() {
+    } else if count <= HEAVY && target.up(count) <= machine.thread().limit.get() {
         target.copy_few(first, count);
         machine.thread().top.set(target.up(count));
     } else {
