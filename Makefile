@@ -3,7 +3,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
 WARNINGS := -Wall -Wextra -Werror
 
-.PHONY: all demo serve serve-load headers test differential hosts crate lint bench
+.PHONY: all demo serve serve-load headers test differential exhaustive hosts crate lint bench
 
 all:
 	$(CARGO) build --release
@@ -41,6 +41,13 @@ SEED ?= 1
 differential: all
 	tests/differential/check $(RELEASE)/perilune --count $(COUNT) --seed $(SEED)
 
+# See tests/stress/README.md.
+exhaustive: all
+	for jit in off eager; do PERILUNE_JIT=$$jit STRESS_STRIDE=1 STRESS_SECONDS=600 LUA_CFLAGS=-Iinclude \
+		tests/stress/check $(SUBJECT) alloc_objects || exit; done
+	for script in lua_scripts/tests/*.lua; do \
+		PERILUNE_GC=paged-stress valgrind --quiet --error-exitcode=9 $(RELEASE)/perilune $$script || exit; done
+
 hosts: all
 	tests/hosts/check $(SUBJECT)
 	tests/install/check
@@ -58,7 +65,7 @@ lint:
 	luacheck --quiet .
 	ruff check
 	mypy
-	shellcheck .ci/run tests/rust_crate/check tests/install/check examples/server/load tests/stress/check
+	shellcheck .ci/run fuzz/seed tests/rust_crate/check tests/install/check examples/server/load tests/stress/check
 	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
 	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
 
