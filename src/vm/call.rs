@@ -190,10 +190,21 @@ impl Stack<'_> {
 
     #[inline(always)]
     pub(super) fn run_c_function(self, native: Gc<Native>) -> LuaResult<usize> {
+        if self.vm.profiler.is_on() { self.run_profiled(native) } else { self.run_guarded(native) }
+    }
+
+    /// Inlined, the closure would take stack slots, and stop the handler from ending in a jump.
+    #[cold]
+    #[inline(never)]
+    fn run_profiled(self, native: Gc<Native>) -> LuaResult<usize> {
+        self.blocking(|| self.run_guarded(native))
+    }
+
+    #[inline(always)]
+    fn run_guarded(self, native: Gc<Native>) -> LuaResult<usize> {
         // SAFETY: the host gave this as a `lua_CFunction`.
-        let result = self.blocking(|| unsafe {
-            self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])
-        })?;
+        let result =
+            unsafe { self.vm.guarded(native.function.as_ptr().cast(), [self.thread.address(), 0, 0, 0])? };
         Ok(usize::try_from(result as i32).map_or(YIELD, |count| count.min(self.count())))
     }
 

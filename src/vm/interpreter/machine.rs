@@ -192,9 +192,13 @@ impl Dispatch {
     }
 }
 
+/// Returns to the outer loop, so that a handler which some compiler leaves with a call in place of
+/// its jump cannot use up the native stack in a loop.
 #[inline(never)]
-extern "C" fn poll(pc: Pc, base: Slots, vm: &Vm, table: Dispatch) -> Exit {
-    run_slow(pc, base, vm, table, |stack, pc| stack.poll_at(pc))
+extern "C" fn poll(pc: Pc, base: Slots, vm: &Vm, _: Dispatch) -> Exit {
+    let stack = vm.stack(vm.running());
+    stack.save(pc, base);
+    stack.poll_at(pc).into()
 }
 
 #[inline(never)]

@@ -1,6 +1,7 @@
 -- Runs every opcode and intrinsic, by its quick path and its slow one, `rounds` times without an
--- error, which would unwind the native stack. A unit test checks that no opcode is missing.
-local rounds = ...
+-- error, which would unwind the native stack. `probe` is a C function. A unit test checks that no
+-- opcode is missing.
+local rounds, probe = ...
 local function same(...) return ... end
 local function one(x) return x end
 local function nothing() end
@@ -42,6 +43,7 @@ for i = 1, rounds do
   for _ in same, 1 do break end
   for _ in pairs(long) do break end
   for _ in ("a"):gmatch("a") do repeat empty = not empty until empty end
+  probe() same(probe(1, 2))
   pcall(one, 1) pcall(type, 1) xpcall(one, one) wrapped() coroutine.resume(thread)
   if i % 8 == 0 then pcall(same, unpack(long)) end
   assert(next(list), next(list, 2), ipairs(list)(list, 0), select(1, 1), unpack(list), tonumber(1), tonumber("1"))
