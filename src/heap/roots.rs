@@ -19,7 +19,7 @@ pub struct Roots {
     pub type_names: [Root<LuaString>; Type::COUNT],
     pub(super) metamethod_names: [Root<LuaString>; Metamethod::COUNT],
     /// Values that higher layers keep for themselves.
-    pub kept: [Cell<Value>; 16],
+    pub kept: [Cell<Value>; 24],
     /// See [`Roots::keeping`].
     borrowed: Cell<*const [Value]>,
     /// Strings of one byte, made when first needed.
