@@ -1,5 +1,6 @@
 //! Messages for plain 5.1 source are those of PUC Lua 5.1.5.
 
+use super::error::SyntaxError;
 use super::*;
 use crate::memory::Allocator;
 
