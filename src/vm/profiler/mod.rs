@@ -68,6 +68,14 @@ impl Vm {
         }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn sample_at_boundary(&self, skipped: usize) {
+        if self.profiler.is_due() {
+            self.sample(skipped);
+        }
+    }
+
     /// Charges the time since the last sample to the running code, less its innermost `skipped` frames.
     #[cold]
     fn sample(&self, skipped: usize) {
@@ -111,22 +119,18 @@ impl Vm {
 
 impl Stack<'_> {
     /// Runs `work` of the innermost native function, which may take long without counting ticks.
+    ///
+    /// `work` must not be handed to a function that is out of line. The interpreter's handlers use
+    /// this, and one that lets the address of a local escape no longer ends in a jump.
     #[inline(always)]
     pub fn blocking<T>(self, work: impl FnOnce() -> T) -> T {
-        if !self.vm.profiler.is_on() {
-            return work();
-        }
-        self.sampling_around(work)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn sampling_around<T>(self, work: impl FnOnce() -> T) -> T {
-        if self.vm.profiler.is_due() {
-            self.vm.sample(1);
+        if self.vm.profiler.is_on() {
+            self.vm.sample_at_boundary(1);
         }
         let result = work();
-        self.vm.sample_if_due();
+        if self.vm.profiler.is_on() {
+            self.vm.sample_at_boundary(0);
+        }
         result
     }
 }
