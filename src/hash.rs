@@ -48,7 +48,14 @@ impl Seed {
     #[inline(always)]
     pub fn word(&self, word: u64) -> u32 {
         // One fold leaves keys in arithmetic progression clustered for some seeds.
-        (fold(word ^ self.0[0], self.0[1]).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+        let [mask, factor, spread] = self.word_constants();
+        (fold(word ^ mask, factor).wrapping_mul(spread) >> 32) as u32
+    }
+
+    /// What [`Seed::word`] combines a word with, in order. Compiled code does the same steps.
+    #[inline(always)]
+    pub fn word_constants(&self) -> [u64; 3] {
+        [self.0[0], self.0[1], 0x9E37_79B9_7F4A_7C15]
     }
 
     #[inline(always)]

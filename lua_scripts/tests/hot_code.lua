@@ -216,6 +216,32 @@ agree("equality of every type", [[
   end
   return same]])
 
+agree("keys that are zero, sparse or objects", [[
+  local objects, counts, rows, sum = { {}, {}, print, function() end }, {}, { [0] = 1, 2 }, 0
+  for i = 1, N do
+    local object, number = objects[i > LATE and i % 4 + 1 or i % 2 + 1], i % 11 * 7 - 14
+    counts[object], counts[number] = (counts[object] or 0) + 1, i % 5 ~= 0 and (counts[number] or 0) + 1 or nil
+    rows[0], rows[i > LATE and #rows + 2 or 1] = rows[0] + #rows, i
+    sum = sum + counts[object] + (counts[number] or 0)
+  end
+  return sum, rows[0] ]])
+
+agree("functions of numbers", [[
+  local sum = 0
+  math.randomseed(7)
+  for i = 1, N do
+    local x = i > LATE and tostring(i) or i / 7
+    sum = sum + math.sin(x) + math.fmod(x, 3) + math.random() + math.random(i) + math.random(-i, i % 3) + x ^ 2 % 1
+  end
+  return sum, select(2, pcall(function() for i = 1, N do math.random(LATE - i) end end))]])
+
+case("a square is the one that pow gives, also near a tie", function()
+  for i = 1, N do
+    local x = i > LATE and 104060401 or i / 7
+    equal(x ^ 2 == 10828567056280802, i > LATE)
+  end
+end)
+
 case("setupvalue and setlocal change what compiled code took for constants", function()
   local step, sum = 1, 0
   local function get() return step end

@@ -81,8 +81,9 @@ impl Context<'_> {
         // SAFETY: the caller's contract.
         let Data(holder) = unsafe { Data::opaque(self, callback)? };
         made(self.handle(holder));
-        let builtin =
-            &const { Builtin { function: run::<F>, entry: refuse_c_call, intrinsic: Intrinsic::Rust } };
+        let builtin = &const {
+            Builtin { function: run::<F>, entry: refuse_c_call, intrinsic: Intrinsic::Rust, numeric: None }
+        };
         self.close_over(builtin, holder.into())
     }
 

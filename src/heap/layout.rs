@@ -14,8 +14,8 @@ use crate::bytecode::RECORD_KEYS_LIMIT;
 use crate::memory::{Allocator, OutOfMemory};
 
 pub const SHARED: u8 = 4;
-/// The layout has, or had, a number among its keys.
-pub const NUMBER_KEYS: u8 = 8;
+/// The layout has, or had, a key that an array could hold: a number from 1 up.
+pub const INDEX_KEYS: u8 = 8;
 
 /// An unused entry of the index.
 pub const VACANT: u32 = u32::MAX;
@@ -144,8 +144,8 @@ impl Gc<Layout> {
             if bit == Metamethod::Index.bit() {
                 self.index_slot.set(slot);
             }
-        } else if key.is_number() {
-            self.header.raise(NUMBER_KEYS);
+        } else if key.as_float() >= 1.0 {
+            self.header.raise(INDEX_KEYS);
         }
         slot as usize
     }

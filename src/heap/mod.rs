@@ -28,7 +28,9 @@ use std::ptr::{self, NonNull};
 
 pub use collector::{Pace, Safety};
 pub use function::{CFunction, Closure, Native, Upvalue};
-pub use layout::{KeySource, Layout, NUMBER_KEYS, VACANT};
+#[cfg(jit)]
+pub use layout::{INDEX_KEYS, SHARED, VACANT};
+pub use layout::{KeySource, Layout};
 pub use metamethod::Metamethod;
 pub use object::{BLACK, FROZEN, Gc, Header, Kind, Slots};
 pub use prototype::{LocalDescription, Origin, Prototype, PrototypeParts, UpvalueDescription, UpvalueSource};

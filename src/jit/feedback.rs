@@ -26,6 +26,8 @@ pub const UNUSUAL: u16 = 128;
 /// More functions were called than are sampled.
 pub const MANY_TARGETS: u16 = 256;
 pub const MANY_COUNTS: u16 = 512;
+/// A number key was within the array.
+pub const INSIDE: u16 = 1024;
 
 /// One object that an instruction always met. It does not keep the object alive.
 #[derive(Clone, Copy, PartialEq)]
@@ -174,6 +176,8 @@ impl Site {
                 }
             } else if array_index(key) >= table.items().len() {
                 self.flags |= if array_index(key) == table.items().len() { APPENDED } else { OUTSIDE };
+            } else {
+                self.flags |= INSIDE;
             }
             self.flags |= if value.is_nil() { ABSENT } else { FOUND };
             if !value.is_nil() {
@@ -232,7 +236,7 @@ impl Site {
 }
 
 fn has_plain_length(value: Value) -> bool {
-    value.as_table().is_none_or(|table| table.quick_length().is_some() && !table.has_number_keys())
+    value.as_table().is_none_or(|table| table.quick_length().is_some() && !table.has_index_keys())
 }
 
 /// The JIT's record of one function.
@@ -383,7 +387,7 @@ fn note_instruction(site: &mut Site, vm: &Vm, pc: Pc, base: Slots) -> Value {
                     site.types[3] |= Types::POSITION;
                     site.raise(FOUND, !table.items().is_empty());
                 }
-                (1, Some(table)) if !table.has_number_keys() => site.types[3] |= Types::INDEX,
+                (1, Some(table)) if !table.has_index_keys() => site.types[3] |= Types::INDEX,
                 _ => {
                     site.note_call(heap, state.first(), state.up(1usize).cells(2));
                     site.types[3] |= Types::NIL;

@@ -121,6 +121,14 @@ helpers! {
         Value::foreign_number(Arithmetic::Power.apply(left, right)).as_float()
     }
 
+    random_fraction = |vm| -> f64 {
+        vm.random.fraction()
+    }
+
+    random_integer = |vm, low: i64, high: i64| -> i64 {
+        number::Random::scale(vm.random.fraction(), low as i32, high as i32)
+    }
+
     closure = |vm, base: Slots, prototype: Gc<Prototype>| -> usize {
         instantiate(&vm.heap, vm.running(), base, prototype).map_or(0, Gc::address)
     }

@@ -64,16 +64,22 @@ pub fn byte_range(length: usize, first: i64, last: i64) -> std::ops::Range<usize
     (absolute(first).max(1) as usize - 1).min(end)..end
 }
 
+/// Multiplying by this splits a number into halves whose products are exact.
+pub const SPLITTER: f64 = 134_217_729.0;
+/// `pow` is within 0.55 units of the last place, and mostly 0.52. So it rounds a square as a product
+/// does, unless this much more error would round it the other way.
+pub const SQUARE_MARGIN: f64 = 1.05;
+/// Sends to `pow` the squares so small that their error underflows.
+pub const SQUARE_FLOOR: f64 = 1e-290;
+
 /// Lua's `^` operator: C's `pow`, which is skipped for a square that it is sure to agree on.
 #[inline(never)]
 pub fn power(base: f64, exponent: f64) -> f64 {
-    if exponent == 2.0 && (1e-20..1e20).contains(&base.abs()) {
-        // Splitting the base into halves gives the product's rounding error exactly.
-        let (square, spread) = (base * base, base * 134_217_729.0);
+    if exponent == 2.0 {
+        let (square, spread) = (base * base, base * SPLITTER);
         let high = spread - (spread - base);
-        let error = (high * high - square) + 2.0 * high * (base - high) + (base - high) * (base - high);
-        // `pow` is within 0.52 units of the last place, so it can differ only near a tie.
-        if error.abs() < 0.47 * (square - square.next_down()) {
+        let error = (high * high - square) + (high + base) * (base - high);
+        if square + (error * SQUARE_MARGIN + SQUARE_FLOOR) == square {
             return square;
         }
     }

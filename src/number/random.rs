@@ -56,3 +56,11 @@ impl Random {
         }
     }
 }
+
+impl Random {
+    /// The integer from `low` to `high` that a fraction stands for.
+    #[inline]
+    pub fn scale(fraction: f64, low: i32, high: i32) -> i64 {
+        super::truncate(fraction * (f64::from(high) - f64::from(low) + 1.0)) + i64::from(low)
+    }
+}

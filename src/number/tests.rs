@@ -111,3 +111,15 @@ fn random_follows_the_c_library() {
         }
     }
 }
+
+#[test]
+fn squares_are_those_of_pow() {
+    let mut bits = 1u64;
+    for _ in 0..2_000_000 {
+        bits = bits.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        for base in [f64::from_bits(bits >> 1), (bits >> 11) as f64 / 1e9, (bits >> 36) as f64] {
+            let (got, wanted) = (super::power(base, 2.0), base.powf(std::hint::black_box(2.0)));
+            assert!(got == wanted || base.is_nan(), "{base:e} squared is {wanted:e}, not {got:e}");
+        }
+    }
+}

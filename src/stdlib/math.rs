@@ -4,8 +4,8 @@ use std::f64::consts::PI;
 use std::ffi::c_int;
 
 use crate::heap::Value;
-use crate::number;
-use crate::vm::{Builtin, LuaResult, Stack, builtin};
+use crate::number::{self, Random};
+use crate::vm::{Builtin, LuaResult, Stack, Vm, builtin};
 
 const RADIANS_PER_DEGREE: f64 = PI / 180.0;
 
@@ -15,35 +15,52 @@ unsafe extern "C" {
     safe fn modf(number: f64, whole: &mut f64) -> f64;
 }
 
+/// A function of one or two numbers, which the VM can call without a frame.
+macro_rules! numeric {
+    (Unary, $function:expr) => {
+        numeric!(Unary, |stack| unary(stack, $function), |number, _| $function(number))
+    };
+    (Binary, $function:expr) => {
+        numeric!(Binary, |stack| binary(stack, $function), $function)
+    };
+    ($intrinsic:ident, $checked:expr, $direct:expr) => {{
+        extern "C" fn direct(_: &Vm, first: f64, second: f64) -> f64 {
+            let function: fn(f64, f64) -> f64 = $direct;
+            Value::foreign_number(function(first, second)).as_float()
+        }
+        builtin!($checked, $intrinsic, Some(direct))
+    }};
+}
+
 const FUNCTIONS: &[(&str, &Builtin)] = &[
     ("abs", builtin!(|stack| unary(stack, f64::abs), Abs)),
-    ("acos", builtin!(|stack| unary(stack, f64::acos))),
-    ("asin", builtin!(|stack| unary(stack, f64::asin))),
-    ("atan", builtin!(|stack| unary(stack, f64::atan))),
-    ("atan2", builtin!(|stack| binary(stack, f64::atan2))),
+    ("acos", numeric!(Unary, f64::acos)),
+    ("asin", numeric!(Unary, f64::asin)),
+    ("atan", numeric!(Unary, f64::atan)),
+    ("atan2", numeric!(Binary, f64::atan2)),
     ("ceil", builtin!(|stack| unary(stack, |number| -number::floor(-number)), Ceil)),
-    ("cos", builtin!(|stack| unary(stack, f64::cos))),
-    ("cosh", builtin!(|stack| unary(stack, f64::cosh))),
-    ("deg", builtin!(|stack| unary(stack, |radians| radians / RADIANS_PER_DEGREE))),
-    ("exp", builtin!(|stack| unary(stack, f64::exp))),
+    ("cos", numeric!(Unary, f64::cos)),
+    ("cosh", numeric!(Unary, f64::cosh)),
+    ("deg", numeric!(Unary, |radians: f64| radians / RADIANS_PER_DEGREE)),
+    ("exp", numeric!(Unary, f64::exp)),
     ("floor", builtin!(|stack| unary(stack, number::floor), Floor)),
-    ("fmod", builtin!(|stack| binary(stack, remainder))),
+    ("fmod", numeric!(Binary, remainder)),
     ("frexp", builtin!(split_exponent)),
     ("ldexp", builtin!(apply_exponent)),
-    ("log", builtin!(|stack| unary(stack, f64::ln))),
-    ("log10", builtin!(|stack| unary(stack, f64::log10))),
+    ("log", numeric!(Unary, f64::ln)),
+    ("log10", numeric!(Unary, f64::log10)),
     ("max", builtin!(|stack| extreme(stack, |number, best| number > best), Max)),
     ("min", builtin!(|stack| extreme(stack, |number, best| number < best), Min)),
     ("modf", builtin!(split_fraction)),
-    ("pow", builtin!(|stack| binary(stack, f64::powf))),
-    ("rad", builtin!(|stack| unary(stack, |degrees| degrees * RADIANS_PER_DEGREE))),
-    ("random", builtin!(random)),
+    ("pow", numeric!(Binary, number::power)),
+    ("rad", numeric!(Unary, |degrees: f64| degrees * RADIANS_PER_DEGREE)),
+    ("random", builtin!(random, Random)),
     ("randomseed", builtin!(random_seed)),
-    ("sin", builtin!(|stack| unary(stack, f64::sin))),
-    ("sinh", builtin!(|stack| unary(stack, f64::sinh))),
+    ("sin", numeric!(Unary, f64::sin)),
+    ("sinh", numeric!(Unary, f64::sinh)),
     ("sqrt", builtin!(|stack| unary(stack, f64::sqrt), Sqrt)),
-    ("tan", builtin!(|stack| unary(stack, f64::tan))),
-    ("tanh", builtin!(|stack| unary(stack, f64::tanh))),
+    ("tan", numeric!(Unary, f64::tan)),
+    ("tanh", numeric!(Unary, f64::tanh)),
 ];
 
 pub fn open(stack: Stack) -> LuaResult<usize> {
@@ -113,8 +130,7 @@ fn random(stack: Stack) -> LuaResult<usize> {
     if low > high {
         return Err(stack.bad_argument(stack.count(), &[&"interval is empty"]));
     }
-    let choices = f64::from(high) - f64::from(low) + 1.0;
-    stack.give(Value::number((number::truncate(fraction * choices) + i64::from(low)) as f64))
+    stack.give(Value::number(Random::scale(fraction, low, high) as f64))
 }
 
 fn random_seed(stack: Stack) -> LuaResult<usize> {

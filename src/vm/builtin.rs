@@ -34,7 +34,10 @@ intrinsics! {
     Pairs,
     Ipairs, IpairsStep, Next,
     Type, Assert, Select, Unpack, ToNumber, ToString, GetMetatable, SetMetatable, RawGet, RawEqual,
-    Floor, Ceil, Sqrt, Abs, Min, Max,
+    Floor, Ceil, Sqrt, Abs, Min, Max, Random,
+    /// [`Builtin::numeric`] of one number, or of two.
+    Unary,
+    Binary,
     Byte, Char, Sub, Len,
     Insert, Remove,
     ToBit, BitNot, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight, ShiftArithmetic, RotateLeft, RotateRight,
@@ -47,19 +50,31 @@ pub struct Builtin {
     /// The same function for `lua_tocfunction`.
     pub entry: CFunction,
     pub intrinsic: Intrinsic,
+    pub numeric: Option<NumericFunction>,
 }
+
+/// Has no effect, and gives no NaN with a payload. A unary one ignores its second number.
+pub type NumericFunction = extern "C" fn(&super::Vm, f64, f64) -> f64;
 
 /// A `&'static Builtin` for a [`RustFunction`], and optionally the [`Intrinsic`] that it is.
 macro_rules! builtin {
     ($function:expr) => {
         $crate::vm::builtin!($function, Rust)
     };
-    ($function:expr, $intrinsic:ident) => {{
+    ($function:expr, $intrinsic:ident) => {
+        $crate::vm::builtin!($function, $intrinsic, None)
+    };
+    ($function:expr, $intrinsic:ident, $numeric:expr) => {{
         unsafe extern "C" fn entry(thread: *mut $crate::heap::Thread) -> std::ffi::c_int {
             // SAFETY: C passes the state that it was called with.
             unsafe { $crate::vm::Builtin::call_from_c(thread, $function) }
         }
-        &$crate::vm::Builtin { function: $function, entry, intrinsic: $crate::vm::Intrinsic::$intrinsic }
+        &$crate::vm::Builtin {
+            function: $function,
+            entry,
+            intrinsic: $crate::vm::Intrinsic::$intrinsic,
+            numeric: $numeric,
+        }
     }};
 }
 pub(crate) use builtin;

@@ -3,7 +3,7 @@
 //! Every function here allocates before it changes anything, so a refusal loses no entry.
 
 use super::{RAGGED, SKIPS, SPARE_INLINE, Table, array_index};
-use crate::heap::layout::NUMBER_KEYS;
+use crate::heap::layout::INDEX_KEYS;
 use crate::heap::{Gc, Heap, Value};
 use crate::memory::OutOfMemory;
 
@@ -90,7 +90,7 @@ impl Heap {
                 .inspect(|array| array.copy_few(table.inline(), length))?
         });
         table.capacity.set(capacity as u32);
-        if table.layout.get().header.has(NUMBER_KEYS) {
+        if table.layout.get().header.has(INDEX_KEYS) {
             self.before_moving_entries(table);
             for index in old_capacity..capacity {
                 if let Some(slot) = self.find_key(table, Value::count(index + 1)) {
@@ -152,7 +152,7 @@ impl Heap {
             self.reserve_items(table, (capacity + 1).next_power_of_two().max(SPARE_INLINE))?;
             // Keys that were stored out of order may go on from here.
             let (capacity, layout) = (table.capacity.get() as usize, table.layout.get());
-            if !layout.header.has(NUMBER_KEYS)
+            if !layout.header.has(INDEX_KEYS)
                 || self.get_integer(table, capacity as i64 + 1).is_nil()
                 || table.live_items().count() + 1 < capacity
             {
@@ -183,7 +183,7 @@ impl Heap {
     /// fill over half of it, and in any case in the layout.
     pub(super) fn make_room_for_key(&self, table: Gc<Table>, key: Value) -> Result<(), OutOfMemory> {
         let mut least = 4;
-        if key.is_number() || table.layout.get().header.has(NUMBER_KEYS) {
+        if key.is_number() || table.layout.get().header.has(INDEX_KEYS) {
             let (census, capacity) = (table.census_of_keys(key), table.capacity.get() as usize);
             // Only count the array's items if a full one would grow.
             if census.best_capacity(table.length.get() as usize) > capacity {

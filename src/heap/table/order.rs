@@ -1,7 +1,7 @@
 //! Traversal and length. A traversal visits the array part, then the hash part in insertion order.
 
 use super::{RAGGED, SKIPS, Table, array_index, normalized};
-use crate::heap::layout::NUMBER_KEYS;
+use crate::heap::layout::INDEX_KEYS;
 use crate::heap::{Gc, Heap, Value};
 
 /// A place in a traversal. Any number is a valid one.
@@ -62,10 +62,10 @@ impl Gc<Table> {
         if self.header.has(SKIPS) { Position(self.header.word.get()) } else { Position::START }
     }
 
-    /// Whether the hash part may have a number among its keys.
+    /// Whether the hash part may have a key that an array could hold.
     #[inline(always)]
-    pub fn has_number_keys(self) -> bool {
-        self.layout.get().header.has(NUMBER_KEYS)
+    pub fn has_index_keys(self) -> bool {
+        self.layout.get().header.has(INDEX_KEYS)
     }
 
     /// The first entry. Remembers a long run of nils before it, so that emptying a table through
@@ -91,11 +91,11 @@ impl Gc<Table> {
         }
     }
 
-    /// `#`, if the array part ends in a value and the hash part has no numbers.
+    /// `#`, if the array part ends in a value and the hash part cannot continue it.
     #[inline(always)]
     pub fn quick_length(self) -> Option<usize> {
         let ends_well = self.items().last().is_none_or(|item| !item.get().is_nil());
-        (ends_well && (self.length.get() < self.capacity.get() || !self.layout.get().header.has(NUMBER_KEYS)))
+        (ends_well && (self.length.get() < self.capacity.get() || !self.layout.get().header.has(INDEX_KEYS)))
             .then_some(self.length.get() as usize)
     }
 }

@@ -8,6 +8,7 @@ use crate::jit::feedback::{Site, UNUSUAL};
 use crate::jit::helpers;
 use crate::jit::ir::{Binary, Condition, FloatBinary, Form, NodeId, Op, Test};
 use crate::jit::types::Types;
+use crate::number;
 use crate::vm::Arithmetic;
 use crate::vm::compiled::{Continuation, Pc};
 
@@ -68,6 +69,9 @@ impl Builder<'_, '_> {
             Arithmetic::Multiply => self.float_operation(FloatBinary::Multiply, left, right),
             Arithmetic::Divide => self.divide(left, right),
             Arithmetic::Negate => self.unary(Op::Negate, left, Form::Float),
+            Arithmetic::Power if self.graph.constant(right) == Some(2f64.to_bits()) => {
+                self.square(left, right)
+            }
             Arithmetic::Power => self.binary(Op::Compute(helpers::power()), left, right, Form::Float),
             Arithmetic::Modulo => {
                 let quotient = self.divide(left, right);
@@ -80,6 +84,29 @@ impl Builder<'_, '_> {
 
     pub fn float_operation(&mut self, operation: FloatBinary, left: NodeId, right: NodeId) -> NodeId {
         self.binary(Op::Float(operation), left, right, Form::Float)
+    }
+
+    /// The steps of [`number::power`] for the exponent `two`.
+    fn square(&mut self, base: NodeId, two: NodeId) -> NodeId {
+        use FloatBinary::{Add, Multiply, Subtract};
+        let [splitter, margin, floor] =
+            [number::SPLITTER, number::SQUARE_MARGIN, number::SQUARE_FLOOR].map(|it| self.float_constant(it));
+        let (square, spread) =
+            (self.float_operation(Multiply, base, base), self.float_operation(Multiply, base, splitter));
+        let excess = self.float_operation(Subtract, spread, base);
+        let high = self.float_operation(Subtract, spread, excess);
+        let (low, high_square) =
+            (self.float_operation(Subtract, base, high), self.float_operation(Multiply, high, high));
+        let (first, sum) =
+            (self.float_operation(Subtract, high_square, square), self.float_operation(Add, high, base));
+        let rest = self.float_operation(Multiply, sum, low);
+        let error = self.float_operation(Add, first, rest);
+        let widened = self.float_operation(Multiply, error, margin);
+        let widened = self.float_operation(Add, widened, floor);
+        let nudged = self.float_operation(Add, square, widened);
+        let general =
+            |builder: &mut Self| builder.binary(Op::Compute(helpers::power()), base, two, Form::Float);
+        self.choose(Test::new(Condition::FloatEqual, nudged, square).not(), true, general, |_| square)
     }
 
     fn divide(&mut self, left: NodeId, right: NodeId) -> NodeId {

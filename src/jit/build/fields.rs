@@ -197,13 +197,20 @@ impl Builder<'_, '_> {
                 self.load(name, offset_of!(Header, word), 4, Effects::NONE)
             }
         };
-        let layout = self.layout(table);
-        let slot = self.emit(Op::FindKey, &[layout, key, hash], Form::Word);
+        self.probe(table, key, hash)
+    }
+
+    /// The same for any key, given its hash. The collector can remove a key that has no value.
+    pub fn probe(&mut self, table: NodeId, key: NodeId, hash: NodeId) -> (NodeId, Test) {
+        let (layout, subject) = (self.layout(table), Subject::Result(Op::FindKey));
+        let slot = self.recall(subject, layout, key).unwrap_or_else(|| {
+            let slot = self.emit(Op::FindKey, &[layout, key, hash], Form::Word);
+            self.remember(subject, [layout, key], slot, Effects::LAYOUT | Effects::MARKS)
+        });
         (slot, Test::of(Condition::HasBits(VACANT ^ VACANT >> 1), slot))
     }
 
-    fn search(&mut self, table: NodeId, key: NodeId) -> NodeId {
-        let (slot, is_absent) = self.find_key(table, key);
+    pub fn found_value(&mut self, table: NodeId, (slot, is_absent): (NodeId, Test)) -> NodeId {
         self.choose(
             is_absent,
             false,
@@ -213,6 +220,11 @@ impl Builder<'_, '_> {
                 builder.load_value(values, slot, 0)
             },
         )
+    }
+
+    fn search(&mut self, table: NodeId, key: NodeId) -> NodeId {
+        let found = self.find_key(table, key);
+        self.found_value(table, found)
     }
 
     /// Reads a string key through whatever `__index` tables there are.

@@ -7,9 +7,9 @@ use super::Builder;
 use super::facts::Effects;
 use super::values::INT32;
 use crate::heap::{Gc, Native, Table, Tag, Value};
-use crate::jit::feedback::{ABSENT, OUTSIDE, Site, UNUSUAL};
+use crate::jit::feedback::{ABSENT, INSIDE, OUTSIDE, Site, UNUSUAL};
 use crate::jit::helpers;
-use crate::jit::ir::{Binary, Condition, FloatBinary, Form, NodeId, Op, Test};
+use crate::jit::ir::{Binary, Condition, FloatBinary, Form, Helper, NodeId, Op, Test};
 use crate::jit::types::Types;
 use crate::number;
 use crate::vm::Intrinsic;
@@ -69,7 +69,7 @@ impl Builder<'_, '_> {
             }
             (RawGet, &[table, key]) if are(&[Types::TABLE]) => {
                 let table = self.pointer(table, Tag::Table);
-                self.own_value(table, key, &Site::vague(types[1], ABSENT | OUTSIDE))
+                self.own_value(table, key, &Site::vague(types[1], ABSENT | INSIDE | OUTSIDE))
             }
             (Floor | Ceil, &[value, ..]) if numbers && self.ready_integer(value).is_some() => value,
             (Floor | Ceil | Sqrt | Abs, &[value, ..]) if numbers => {
@@ -79,6 +79,16 @@ impl Builder<'_, '_> {
                 self.unary(op, value, Form::Float)
             }
             (Min | Max, &[first, ref rest @ ..]) if numbers => self.extreme(first, rest, intrinsic == Max),
+            (Unary, &[first, ..]) | (Intrinsic::Binary, &[first, _, ..]) if numbers => {
+                let (function, second) =
+                    (native.builtin()?.numeric?, arguments[usize::from(intrinsic != Unary)]);
+                let [first, second] = [first, second].map(|operand| self.float(operand));
+                self.binary(Op::Compute(Helper(function as usize)), first, second, Form::Float)
+            }
+            (Random, []) => self.emit(Op::Call(helpers::random_fraction()), &[], Form::Float),
+            (Random, [_] | [_, _]) if types.iter().all(|&types| types == Types::INTEGER) => {
+                self.random_integer(arguments)
+            }
             (Char, &[code]) if types[0] == Types::INTEGER => self.string_char(code),
             (Sub, &[string, first, ref last @ ..]) if positions && last.len() <= 1 => {
                 self.string_sub(string, first, last.first().copied(), site)
@@ -124,6 +134,17 @@ impl Builder<'_, '_> {
         self.store(table, offset_of!(Table, length), 4, shorter);
         self.forget(Effects::ARRAY | Effects::ITEM);
         last
+    }
+
+    fn random_integer(&mut self, limits: &[NodeId]) -> NodeId {
+        let low = if let [low, _] = *limits { self.integer(low) } else { self.integer_constant(1) };
+        let high = self.integer(limits[limits.len() - 1]);
+        let [least, greatest] = [INT32.0, INT32.1].map(|bound| self.integer_constant(bound));
+        for pair in [least, low, high, greatest].windows(2) {
+            self.guard(Test::new(Condition::AtMost, pair[0], pair[1]));
+        }
+        let drawn = self.emit(Op::Call(helpers::random_integer()), &[low, high], Form::Integer);
+        self.bounded(drawn, (self.graph[low].bounds.0.max(INT32.0), INT32.1))
     }
 
     fn extreme(&mut self, first: NodeId, rest: &[NodeId], is_max: bool) -> NodeId {

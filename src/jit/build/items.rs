@@ -4,8 +4,8 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::{Effects, Subject};
-use crate::heap::{Header, NUMBER_KEYS, Table, Tag, Value};
-use crate::jit::feedback::{ABSENT, APPENDED, FOUND, OUTSIDE, Site, UNUSUAL};
+use crate::heap::{Header, INDEX_KEYS, SHARED, Table, Tag, Value};
+use crate::jit::feedback::{ABSENT, APPENDED, FOUND, INSIDE, OUTSIDE, Site, UNUSUAL};
 use crate::jit::helpers;
 use crate::jit::ir::{Binary, Condition, Form, NodeId, Op, Test};
 use crate::jit::types::Types;
@@ -33,17 +33,14 @@ impl Builder<'_, '_> {
         self.load_value(array, index, shift)
     }
 
-    fn has_number_keys(&mut self, table: NodeId) -> Test {
+    fn layout_flags(&mut self, table: NodeId) -> NodeId {
         let layout = self.layout(table);
-        Test::of(
-            Condition::HasBits(NUMBER_KEYS.into()),
-            self.load(layout, offset_of!(Header, flags), 1, Effects::LAYOUT),
-        )
+        self.load(layout, offset_of!(Header, flags), 1, Effects::LAYOUT)
     }
 
-    pub fn guard_no_number_keys(&mut self, table: NodeId) {
-        let test = self.has_number_keys(table);
-        self.guard(test.not());
+    pub fn guard_no_index_keys(&mut self, table: NodeId) {
+        let flags = self.layout_flags(table);
+        self.guard(Test::of(Condition::HasBits(INDEX_KEYS.into()), flags).not());
     }
 
     /// The key as an integer, and its index in an array, if it is expected to have one.
@@ -54,15 +51,70 @@ impl Builder<'_, '_> {
         Some((key, self.add_integers(Binary::Subtract, key, one)))
     }
 
-    fn get_by_helper(&mut self, table: NodeId, key: NodeId) -> NodeId {
-        let key = self.tagged(key);
-        self.emit(Op::Compute(helpers::get()), &[table, key], Form::Tagged)
+    /// The slot of an integer or object key in the hash part, and a test for its absence.
+    fn find_hashed(&mut self, table: NodeId, key: NodeId) -> (NodeId, Test) {
+        let (key, seed) = (self.tagged(key), self.job.vm.heap.seed);
+        let hash = match self.graph.constant(key) {
+            Some(bits) => self.word(seed.word(bits).into()),
+            None => {
+                let [mask, factor, spread] = seed.word_constants().map(|constant| constant as i64);
+                let (masked, wide) = (self.with_word(Binary::Xor, key, mask), self.word(factor as u64));
+                let low = self.with_word(Binary::Multiply, masked, factor);
+                let high = self.binary(Op::MultiplyHigh, masked, wide, Form::Word);
+                let folded = self.binary(Op::Wide(Binary::Xor), low, high, Form::Word);
+                let spread = self.with_word(Binary::Multiply, folded, spread);
+                self.with_word(Binary::ShiftRight, spread, 32)
+            }
+        };
+        self.probe(table, key, hash)
+    }
+
+    fn hashed_value(&mut self, table: NodeId, key: NodeId) -> NodeId {
+        let found = self.find_hashed(table, key);
+        self.found_value(table, found)
+    }
+
+    /// Guards that the key is of the one kind of object, other than a string, that it always was.
+    fn is_object_key(&mut self, key: NodeId, site: &Site) -> bool {
+        let types = self.expected(key, site.types[1]);
+        let is_object = site.caution == 0 && [Types::TABLE, Types::CLOSURE, Types::OTHER].contains(&types);
+        if is_object {
+            self.guard_is(key, types, true);
+        }
+        is_object
+    }
+
+    /// Stores an integer or object key that is not in the array.
+    fn set_hashed(&mut self, table: NodeId, key: NodeId, value: NodeId, site: &Site) {
+        if !site.has(FOUND) {
+            return self.set_by_helper(table, key, value);
+        }
+        let (slot, is_absent) = self.find_hashed(table, key);
+        let mut general = vec![self.branch(is_absent, false)];
+        let values = self.values_of(table);
+        // An empty slot may be that of a key which now belongs in the array.
+        let old = self.load_value(values, slot, 0);
+        let is_empty = self.is(old, Types::NIL);
+        general.push(self.branch(is_empty, false));
+        self.prepare_store(table, value);
+        self.store_value(values, slot, 0, value);
+        let stored = self.suspend();
+        self.merge(general);
+        self.set_by_helper(table, key, value);
+        let added = self.suspend();
+        self.merge(vec![stored, added]);
     }
 
     pub fn own_item(&mut self, table: NodeId, key: NodeId, site: &Site) -> NodeId {
         let Some((key, index)) = self.array_key(key, site) else {
-            let value =
-                self.recall(Subject::Entry, table, key).unwrap_or_else(|| self.get_by_helper(table, key));
+            let value = match self.recall(Subject::Entry, table, key) {
+                Some(value) => return value,
+                None if self.is_object_key(key, site) => self.hashed_value(table, key),
+                None => {
+                    let key = self.tagged(key);
+                    self.emit(Op::Compute(helpers::get()), &[table, key], Form::Tagged)
+                }
+            };
             return self.remember_entry(table, key, value);
         };
         if let Some(value) = self.recall(Subject::Entry, table, key) {
@@ -73,10 +125,16 @@ impl Builder<'_, '_> {
             self.guard(beyond.not());
         }
         let outside = |builder: &mut Self| {
-            let test = builder.has_number_keys(table);
-            builder.choose(test.not(), false, |it| it.constant(Value::NIL), |it| it.get_by_helper(table, key))
+            // A shared layout has only strings.
+            let flags = builder.layout_flags(table);
+            let is_shared = Test::of(Condition::HasBits(SHARED.into()), flags);
+            builder.choose(is_shared, false, |it| it.constant(Value::NIL), |it| it.hashed_value(table, key))
         };
-        let value = self.choose(beyond, true, outside, |builder| builder.load_item(table, index, 0));
+        let inside = |builder: &mut Self| builder.load_item(table, index, 0);
+        let value = match site.has(INSIDE) {
+            true => self.choose(beyond, true, outside, inside),
+            false => self.choose(beyond.not(), true, inside, outside),
+        };
         self.remember_entry(table, key, value)
     }
 
@@ -84,7 +142,11 @@ impl Builder<'_, '_> {
         let overwrites = site.has(FOUND) && !site.has(ABSENT | OUTSIDE | APPENDED) && site.caution == 0;
         let Some((key, index)) = self.array_key(key, site) else {
             self.guard_plain_store(table, site);
-            self.set_by_helper(table, key, value);
+            if self.is_object_key(key, site) {
+                self.set_hashed(table, key, value, site)
+            } else {
+                self.set_by_helper(table, key, value)
+            }
             let effect = self.key_effect(key);
             return self.forget(effect);
         };
@@ -108,12 +170,12 @@ impl Builder<'_, '_> {
             true => builder.either(
                 Test::new(Condition::Equal, index, length).not(),
                 true,
-                |it| it.set_by_helper(table, key, value),
+                |it| it.set_hashed(table, key, value, site),
                 |it| it.append(table, length, value),
             ),
-            false => builder.set_by_helper(table, key, value),
+            false => builder.set_hashed(table, key, value, site),
         };
-        if site.has(FOUND) {
+        if site.has(INSIDE) {
             self.either(within.not(), false, extend, overwrite)
         } else {
             self.either(within, true, overwrite, extend)
@@ -155,7 +217,7 @@ impl Builder<'_, '_> {
         if self.recall(Subject::Border, table, length).is_none() {
             let last = self.load_item(table, length, -1);
             self.guard_is(last, Types::NIL, false);
-            self.guard_no_number_keys(table);
+            self.guard_no_index_keys(table);
             self.remember(Subject::Border, [table, length], length, Effects::ARRAY | Effects::ITEM);
         }
         length

@@ -208,7 +208,7 @@ impl Builder<'_, '_> {
         if self.is_alive() {
             let block = self.state.block;
             self.graph[block].is_aside = true;
-            self.guard_no_number_keys(table);
+            self.guard_no_index_keys(table);
             self.go_to(it.end);
         }
         self.resume(going_on);

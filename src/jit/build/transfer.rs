@@ -59,7 +59,7 @@ impl Record {
     pub fn redirect(&self) {
         for resume in self.words[self.width..].chunks(RESUME_WORDS) {
             resume[1].set(Value::word(compiled::RESUME_ORIGINAL as usize));
-            resume[DIRECT_RETURN_WORD].set(Value::word(stubs::return_to_discarded as *const () as usize));
+            resume[DIRECT_RETURN_WORD].set(Value::word(stubs::return_to_interpreter as *const () as usize));
         }
     }
 

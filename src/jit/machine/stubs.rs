@@ -1,10 +1,14 @@
 //! The fixed pieces of machine code that all units share.
 
 use std::arch::naked_asm;
+use std::mem::offset_of;
 
 use super::operands::SAVED_AREA;
+use crate::bytecode::{Instruction, MULTIPLE, Opcode};
+use crate::heap::{Heap, Roots, Thread};
 use crate::jit::exits::take_exit;
-use crate::vm::compiled::return_from_compiled;
+use crate::vm::Vm;
+use crate::vm::compiled::{DIRECT_RETURN_WORD, return_from_compiled};
 
 /// Takes exit `eax` of the unit at `rcx`: saves all registers, and goes where [`take_exit`] says.
 /// If that gives no instruction, the place is back in the unit, which gets its registers again.
@@ -57,14 +61,41 @@ pub unsafe extern "C" fn exit() {
     )
 }
 
-/// Returns `r8` results from the frame at `rbx` to the link in `rax`, through the interpreter.
+/// Returns `r8` results from the frame at `rbx` to the link in `rax`: sets the top or adds nils as
+/// the caller wants, and goes on in its code or in the interpreter.
 #[unsafe(naked)]
 pub unsafe extern "C" fn return_generally() {
-    naked_asm!("mov rdi, rax", "mov rsi, rbx", "mov rdx, r15", "mov rcx, r8", "jmp {}", sym return_from_compiled)
+    naked_asm!(
+        "movzx ecx, word ptr [rax - 8 + {wanted}]",
+        "cmp ecx, {multiple}",
+        "jne 3f",
+        "mov rdx, [r15 + {running}]",
+        "lea rcx, [rbx + 8 * r8 - 16]",
+        "mov [rdx + {top}], rcx",
+        "jmp 4f",
+        "2:",
+        "mov qword ptr [rbx + 8 * r8 - 16], -1",
+        "inc r8d",
+        "3:",
+        "cmp r8d, ecx",
+        "jb 2b",
+        "4:",
+        "cmp byte ptr [rax + {opcode}], {resume}",
+        "jne {interpret}",
+        "jmp [rax + 8 * {direct}]",
+        wanted = const offset_of!(Instruction, c),
+        multiple = const MULTIPLE,
+        running = const offset_of!(Vm, heap) + offset_of!(Heap, roots) + offset_of!(Roots, running),
+        top = const offset_of!(Thread, top),
+        opcode = const offset_of!(Instruction, opcode),
+        resume = const Opcode::Resume as u8,
+        direct = const DIRECT_RETURN_WORD,
+        interpret = sym return_to_interpreter,
+    )
 }
 
-/// Takes a direct return to code that has been discarded. The caller has all the results it wants.
+/// Goes on at the link in `rax`, whose caller has the results of the frame at `rbx` as it wants them.
 #[unsafe(naked)]
-pub unsafe extern "C" fn return_to_discarded() {
-    naked_asm!("movzx r8d, word ptr [rax - 8]", "jmp {}", sym return_generally)
+pub unsafe extern "C" fn return_to_interpreter() {
+    naked_asm!("mov rdi, rax", "mov rsi, rbx", "mov rdx, r15", "jmp {}", sym return_from_compiled)
 }

@@ -159,7 +159,7 @@ pub fn iterate_call(machine: Machine<impl Next>) -> Exit {
         match table.items().get(index).map(|item| item.get()) {
             Some(Value::NIL) => return machine.jump(machine.pc.offset(2)),
             Some(item) => (position + 1, Value::count(index + 1), item),
-            None if !table.has_number_keys() => return machine.jump(machine.pc.offset(2)),
+            None if !table.has_index_keys() => return machine.jump(machine.pc.offset(2)),
             None => return machine.defer(handler!(calls::call_iterator)),
         }
     };

@@ -13,7 +13,7 @@ pub use super::variables::instantiate;
 use super::machine::{Dispatch, Exit, Machine, Next, handler};
 use super::slow;
 use super::table::{HANDLERS, STOPS};
-use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
+use crate::bytecode::Opcode;
 use crate::heap::Slots;
 use crate::jit::Jit;
 use crate::vm::link::{Pc, closure_of};
@@ -137,12 +137,7 @@ pub fn handler_for_copy(opcode: Opcode) -> usize {
     }) as usize
 }
 
-/// Ends a return whose `count` results are already where the function at `base` was.
-pub extern "C" fn return_from_compiled(link: Pc, base: Slots, vm: &Vm, count: usize) -> Exit {
-    let results = base.down(FRAME_HEADER);
-    match link.call().c {
-        MULTIPLE => vm.running().top.set(results.up(count)),
-        wanted => results.up(count).clear_few(results.up(wanted)),
-    }
+/// Ends a return from the frame at `base`, whose results are as the caller wants them.
+pub extern "C" fn return_from_compiled(link: Pc, base: Slots, vm: &Vm) -> Exit {
     TABLE.go(link, link.caller_base(base), vm)
 }

@@ -68,6 +68,9 @@ pub const fn handler(intrinsic: Intrinsic) -> Option<NativeHandler> {
         } else {
             one
         }))?),
+        Unary => one!(|call| call.numeric(call.number(0)?, 0.0)?),
+        Binary => one!(|call| call.numeric(call.number(0)?, call.number(1)?)?),
+        Random => one!(|call| random(call)?),
         Char => one!(|call| call.single_byte(call.exactly(1)?.integer(0)?.try_into().ok()?)?),
         Sub => one!(|call| substring(call)?),
         Len => one!(|call| Value::count(call.string(0)?.length)),
@@ -98,6 +101,11 @@ impl NativeCall<'_> {
     #[inline(always)]
     fn pair(self) -> Option<(f64, f64)> {
         Some((self.exactly(2)?.number(0)?, self.number(1)?))
+    }
+
+    #[inline(always)]
+    fn numeric(self, first: f64, second: f64) -> Option<Value> {
+        Some(Value::number(self.native().builtin()?.numeric?(self.vm, first, second)))
     }
 
     #[inline(always)]
@@ -210,6 +218,16 @@ fn substring(call: NativeCall) -> Option<Gc<LuaString>> {
         part if part.len() <= 256 => call.vm.heap.intern(part).ok(),
         _ => None,
     }
+}
+
+#[inline(always)]
+fn random(call: NativeCall) -> Option<Value> {
+    let (low, high) = match call.count {
+        0 => return Some(Value::number(call.vm.random.fraction())),
+        1 => (1, call.integer(0)?),
+        _ => (call.exactly(2)?.integer(0)?, call.integer(1)?),
+    };
+    (low <= high).then(|| Value::number(number::Random::scale(call.vm.random.fraction(), low, high) as f64))
 }
 
 #[inline(always)]

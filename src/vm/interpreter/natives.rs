@@ -91,7 +91,7 @@ impl<'a> NativeCall<'a> {
     }
 
     #[inline(always)]
-    fn native(self) -> Gc<Native> {
+    pub fn native(self) -> Gc<Native> {
         // SAFETY: `call` got here by finding a native function in that slot.
         unsafe { function_of(self.base).cast() }
     }

@@ -259,7 +259,7 @@ fn find_index(machine: Machine<impl Next>) -> Exit {
 
 #[inline(always)]
 pub fn get_element(machine: Machine<impl Next>) -> Exit {
-    let is_plain = |table: Gc<Table>| table.lacks(Metamethod::Index) && !table.has_number_keys();
+    let is_plain = |table: Gc<Table>| table.lacks(Metamethod::Index) && !table.has_index_keys();
     match get_item(machine, machine.pc.c.into()) {
         Some(item) => machine.produce(item, 1),
         None if machine.b().as_table().is_some_and(is_plain) => machine.produce(Value::NIL, 1),
