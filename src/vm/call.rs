@@ -7,7 +7,7 @@
 use super::entry::DEPTH_LIMIT;
 use super::link::{Continuation, Link, MARKER, Marker, Pc, closure_of, function_of, original_base};
 use super::poll::HEAVY;
-use super::{HookEvent, Intrinsic, Kept, LuaResult, Stack, YIELD};
+use super::{Intrinsic, Kept, LuaResult, Stack, YIELD};
 use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
 use crate::heap::{Gc, Metamethod, Native, Prototype, Slots, Thread, ThreadState, Value};
 

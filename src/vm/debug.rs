@@ -34,12 +34,6 @@ pub(super) fn printable(name: Option<Gc<LuaString>>) -> &'static [u8] {
 }
 
 impl Level {
-    pub fn all(thread: Gc<Thread>) -> impl Iterator<Item = Self> {
-        Frame::all(thread).flat_map(|frame| {
-            std::iter::once(Self::Frame(frame)).chain(std::iter::repeat_n(Self::Replaced, frame.tail_calls()))
-        })
-    }
-
     /// Level 0 is the running function.
     #[inline]
     pub fn at(thread: Gc<Thread>, mut level: usize) -> Option<Self> {

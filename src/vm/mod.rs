@@ -44,16 +44,15 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
 pub(crate) use builtin::builtin;
-pub use builtin::{Builtin, Intrinsic, RustFunction, YIELD};
+pub use builtin::{Builtin, Intrinsic, YIELD};
 pub use coroutine::CoroutineStatus;
-pub use debug::{FunctionName, Level};
+pub use debug::Level;
 pub use error::{LuaResult, Raised, Status};
 pub use frames::Frame;
 pub use guard::from_c;
 pub use hooks::{DebugRecord, HookEvent, HookFunction};
 pub use operations::{Arithmetic, address_of};
 pub use profiler::Profile;
-pub use request::Statistics;
 pub use special::Special;
 pub use stack::Stack;
 pub use text::{Buffer, Piece};

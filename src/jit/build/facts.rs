@@ -55,6 +55,8 @@ pub enum Subject {
     Entry,
     /// The value that reading a key gives, through `__index` tables.
     Inherited,
+    /// The slot of a key. Once its value is nil, the collector may have removed the key.
+    Slot,
     Lacks(Metamethod),
     Border,
     /// A table needs no barrier.

@@ -171,7 +171,12 @@ impl Builder<'_, '_> {
     }
 
     fn guard_slot(&mut self, table: NodeId, key: NodeId, slot: usize) -> usize {
-        let (layout, index) = (self.layout(table), self.word(slot as u64));
+        let index = self.word(slot as u64);
+        if self.recall(Subject::Slot, table, key) == Some(index) {
+            return slot;
+        }
+        self.remember(Subject::Slot, [table, key], index, Effects::LAYOUT);
+        let layout = self.layout(table);
         let (count, least) = (self.load_now(layout, offset_of!(Header, word), 4), self.word(slot as u64 + 1));
         self.guard(Test::new(Condition::Below, count, least).not());
         let actual = self.load_value(layout, index, KEYS);

@@ -76,7 +76,9 @@ impl Builder<'_, '_> {
                 let op =
                     [Op::Floor, Op::Ceil, Op::SquareRoot, Op::Absolute][intrinsic as usize - Floor as usize];
                 let value = self.float(value);
-                self.unary(op, value, Form::Float)
+                let result = self.unary(op, value, Form::Float);
+                // A rounded number is mostly used as an index or a count.
+                if matches!(intrinsic, Floor | Ceil) && !site.has(UNUSUAL) { self.integer(result) } else { result }
             }
             (Min | Max, &[first, ref rest @ ..]) if numbers => self.extreme(first, rest, intrinsic == Max),
             (Unary, &[first, ..]) | (Intrinsic::Binary, &[first, _, ..]) if numbers => {

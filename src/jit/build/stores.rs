@@ -127,7 +127,7 @@ impl Builder<'_, '_> {
         }
         let (effect, place) = (self.key_effect(key), self.locate(table, key, site));
         if let Some(Some(slot)) = place {
-            if site.has(ABSENT) || site.caution > 0 {
+            if (site.has(ABSENT) || site.caution > 0) && self.shared_layout(table, None).is_some() {
                 self.guard_plain_store(table, site);
             } else {
                 let old =

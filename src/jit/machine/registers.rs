@@ -1,5 +1,5 @@
 //! Register allocation by linear scan. A value has one place for its whole life, which is short,
-//! since none outlives a call. When registers run out, the least used value lives in memory.
+//! since none outlives a call. When registers run out, the least densely used lives in memory.
 
 use super::assembler::Register;
 use super::usage::Usage;
@@ -178,7 +178,8 @@ pub fn allocate(graph: &Graph, usage: &Usage) -> Option<Allocation> {
             _ => class.iter().copied().rev().find(is_free),
         };
         let cheapest = || {
-            let cost = |life: Life| (life.weight, u32::MAX - life.end);
+            // A short life frees its register soon, so it is worth more for each use.
+ let cost = |life: Life| (u64::from(life.weight) << 10) / u64::from(life.end - life.start + 24);
             class
                 .iter()
                 .copied()
