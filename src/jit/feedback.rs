@@ -219,7 +219,8 @@ impl Site {
             }
             Some(Intrinsic::Floor | Intrinsic::Ceil) => {
                 // Rounding a number in this range gives an `i32`, and never -0.
-                let number = argument(0).and_then(Value::as_number).filter(|it| it.is_sign_positive() || *it <= -1.0);
+                let number =
+                    argument(0).and_then(Value::as_number).filter(|it| it.is_sign_positive() || *it <= -1.0);
                 self.raise(UNUSUAL, number.is_none_or(|number| number.abs() >= i32::MAX.into()));
             }
             Some(Intrinsic::Insert | Intrinsic::Remove) => {

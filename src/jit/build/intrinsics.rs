@@ -78,7 +78,11 @@ impl Builder<'_, '_> {
                 let value = self.float(value);
                 let result = self.unary(op, value, Form::Float);
                 // A rounded number is mostly used as an index or a count.
-                if matches!(intrinsic, Floor | Ceil) && !site.has(UNUSUAL) { self.integer(result) } else { result }
+                if matches!(intrinsic, Floor | Ceil) && !site.has(UNUSUAL) {
+                    self.integer(result)
+                } else {
+                    result
+                }
             }
             (Min | Max, &[first, ref rest @ ..]) if numbers => self.extreme(first, rest, intrinsic == Max),
             (Unary, &[first, ..]) | (Intrinsic::Binary, &[first, _, ..]) if numbers => {

@@ -179,7 +179,7 @@ pub fn allocate(graph: &Graph, usage: &Usage) -> Option<Allocation> {
         };
         let cheapest = || {
             // A short life frees its register soon, so it is worth more for each use.
- let cost = |life: Life| (u64::from(life.weight) << 10) / u64::from(life.end - life.start + 24);
+            let cost = |life: Life| (u64::from(life.weight) << 10) / u64::from(life.end - life.start + 24);
             class
                 .iter()
                 .copied()
