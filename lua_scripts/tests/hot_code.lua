@@ -63,6 +63,51 @@ agree("loops that count down, by fractions, or not at all", [[
   end
   return sum]])
 
+agree("bit operations on integers that need all of a float's digits", [[
+  local sum = 0
+  for i = 1, N do sum = sum + bit.band((i % 1000 + 3000) * 1099511627776 + i % 300, 255) end
+  return sum]])
+
+agree("a loop's limit says nothing about sums outside it", [[
+  local sum = 0
+  for i = 1, N do
+    local a = i % 50 == 0 and 100 or -10
+    local b = a + 6
+    for j = a + 1, 3 do sum = sum + (j + 5) end
+    sum = sum + (b <= 8 and 1 or 1000)
+  end
+  return sum]])
+
+agree("an exit at the start of a loop does not repeat the statement before it", [[
+  local stack, sizes, sum = {}, {}, 0
+  for i = 1, N * 2 do stack[i], sizes[i] = i, i > LATE and 100000 or 1 end
+  local function pop(size)
+    local n = size % 1000000 * 1048576
+    table.remove(stack)
+    repeat n = n + 1 until n > 0
+    return n
+  end
+  for i = 1, N do sum = sum + select(2, pcall(pop, sizes[i])) end
+  return #stack, sum]])
+
+agree("a loop starts with an integer too large for it", [[
+  local sum = 0.5
+  for i = 1, N do
+    local k = i % 7
+    local big, x = 1099511627776, k
+    repeat big, x, sum = big + 1, x + 0.5, sum + k * 0.5 until x > 0
+    sum = sum + x + big % 7
+  end
+  return sum]])
+
+agree("the collector closes an upvalue that a loop is using", [[
+  local bump, kept
+  local function abandon() local n = 0 bump = function() n = n + 1 return n end coroutine.yield() end
+  local function run(f) for i = 1, N do f() kept = { {}, {}, "x" .. i } end return f() end
+  local sum = 0
+  for _ = 1, 6 do coroutine.wrap(abandon)() sum = sum + run(bump) end
+  return sum]])
+
 agree("a removed table is whole when an exit needs it", [[
   local Point, kept = {}
   Point.__index = Point

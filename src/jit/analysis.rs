@@ -9,6 +9,8 @@ use crate::heap::{Gc, LuaString, Prototype, UpvalueSource};
 
 /// A function with a larger frame is left to the interpreter.
 pub const REGISTERS_LIMIT: usize = 256;
+/// So is one whose loops nest deeper, since the builder recurses for each.
+const NESTING_LIMIT: usize = 24;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct RegisterSet([u64; REGISTERS_LIMIT / 64]);
@@ -60,7 +62,7 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// `None` if `goto` has made a loop with two ways in.
+    /// `None` if loops nest too deeply, or `goto` has made one with two ways in.
     pub fn of(prototype: Gc<Prototype>) -> Option<Self> {
         let code: Vec<_> = instructions(prototype.code()).collect();
         let loops = find_loops(prototype, &code)?;
@@ -112,6 +114,14 @@ fn find_loops(prototype: Gc<Prototype>, code: &[(usize, Instruction)]) -> Option
                 return None;
             }
             (loops[index].end, loops[index].has_inner) = (loops[index].end.max(loops[inner].end), true);
+        }
+    }
+    let mut enclosing_ends = Vec::new();
+    for it in &loops {
+        enclosing_ends.retain(|&end| end > it.start);
+        enclosing_ends.push(it.end);
+        if enclosing_ends.len() > NESTING_LIMIT {
+            return None;
         }
     }
     for &(position, instruction) in code {

@@ -152,8 +152,10 @@ impl Engine {
             // Only a major collection looks for dead functions.
             heap.shade(prototype.into());
             self.feedback_words += words;
-            let index =
-                self.vacant.pop().unwrap_or_else(|| (self.functions.push(None), self.functions.len() - 1).1);
+            let index = self.vacant.pop().unwrap_or_else(|| {
+                self.functions.push(None);
+                self.functions.len() - 1
+            });
             self.functions[index] = Some(Box::new(Function {
                 profile: Profile::new(prototype),
                 entrances: Vec::new(),

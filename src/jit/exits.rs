@@ -8,6 +8,7 @@ use super::engine::Unit;
 use super::ir::{Reason, Snapshot};
 use super::machine::Location;
 use crate::bytecode::FRAME_HEADER;
+use crate::heap::table::INLINE_LIMIT;
 use crate::heap::{Gc, Heap, Layout, Slots, StackOffset, Table, Tag, Value};
 use crate::memory::OutOfMemory;
 use crate::vm::compiled::{self, Pc, closure_of};
@@ -143,7 +144,7 @@ impl Departure<'_> {
     }
 
     fn make_table(&self, heap: &Heap, recipe: &Recipe) -> Result<Gc<Table>, OutOfMemory> {
-        let mut values = [Value::NIL; crate::heap::table::INLINE_LIMIT];
+        let mut values = [Value::NIL; INLINE_LIMIT];
         values.iter_mut().zip(&recipe.values).for_each(|(value, &saved)| *value = self.value(saved));
         // SAFETY: the array outlives its use, and holds as many values as the recipe has.
         let (values, (layout, metatable)) =
@@ -208,7 +209,7 @@ impl Departure<'_> {
     fn poll(&self) -> Destination {
         let (Stack { vm, .. }, unit) = (self.stack, self.unit);
         let back = Destination { address: unit.address + self.exit.resumption as usize, pc: None };
-        let cleared = vm.heap.pace.cleared_entries.get();
+        let changes = vm.heap.pace.changes.get();
         vm.heap.count_avoided(unit.avoided * compiled::TICKS as usize);
         if self.stack.poll_without_frames() {
             return back;
@@ -217,9 +218,9 @@ impl Departure<'_> {
         }
         let base = self.base();
         vm.jit.clear_dead_registers(self.exit.pc, base);
-        // Registers may hold what a weak table has just lost, or what discarded code assumed.
+        // Registers may hold what the collector has just changed, or what discarded code assumed.
         let stays = self.stack.poll_in_place(self.exit.pc, base);
-        if stays && vm.heap.pace.cleared_entries.get() == cleared && unit.is_valid.get() {
+        if stays && vm.heap.pace.changes.get() == changes && unit.is_valid.get() {
             back
         } else {
             self.go(compiled::POLL)

@@ -187,13 +187,14 @@ impl Site {
         let mut holder = object;
         for _ in 0..8 {
             let next = heap.metamethod_of(holder, metamethod);
-            match next.as_table() {
-                Some(table) => self.flags |= INHERITED | u16::from(heap.get(table, key).is_nil()) * ABSENT,
-                None => return self.raise(HANDLER, !next.is_nil() || holder.as_table().is_none()),
-            }
-            if next.as_table().is_some_and(|table| !heap.get(table, key).is_nil()) {
+            let Some(table) = next.as_table() else {
+                return self.raise(HANDLER, !next.is_nil() || holder.as_table().is_none());
+            };
+            self.flags |= INHERITED;
+            if !heap.get(table, key).is_nil() {
                 return;
             }
+            self.flags |= ABSENT;
             holder = next;
         }
         self.flags |= HANDLER;

@@ -6,6 +6,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::types::Types;
+use crate::bytecode::FRAME_HEADER;
 use crate::heap::Tag;
 use crate::vm::compiled::Pc;
 
@@ -404,5 +405,5 @@ impl Graph {
 
 /// The byte offset of a slot from the frame register. Slot 0 is the outermost frame's function.
 pub fn slot_offset(slot: usize) -> i32 {
-    (slot as i32 - crate::bytecode::FRAME_HEADER as i32) * 8
+    (slot as i32 - FRAME_HEADER as i32) * 8
 }

@@ -43,6 +43,8 @@ enum Mode {
 pub struct Jit {
     /// Counts down to the flaky mode's next exit.
     flake: Cell<i32>,
+    /// The state of the generator that spaces those exits.
+    chance: Cell<u32>,
     /// The mode while the JIT is on, and the mode now.
     chosen: Mode,
     mode: Cell<Mode>,
@@ -63,6 +65,7 @@ impl Jit {
         let saved = [const { Cell::new(MaybeUninit::uninit()) }; _];
         Self {
             flake: Cell::new(0),
+            chance: Cell::new(0),
             chosen,
             mode: Cell::new(chosen),
             is_verbose: Cell::new(false),
@@ -166,11 +169,16 @@ impl Jit {
 
     fn note_exit(&self, vm: &Vm, unit: &Unit, exit: &exits::Exit, innermost: Gc<Prototype>) {
         if self.flake.get() < 0 {
-            let mixed = (vm.heap.pace.allocated.get() as u32 ^ vm.heap.signals.ticks.get() as u32)
-                .wrapping_mul(0x9E37_79B1);
-            self.flake.set((mixed >> 25) as i32);
+            self.plan_flake();
         }
         self.engine.borrow_mut().note_exit(vm, self.mode.get(), unit, exit, innermost);
+    }
+
+    /// Some stretches are long enough for any loop to reach the poll at its end.
+    fn plan_flake(&self) {
+        let chance = self.chance.get().wrapping_mul(0x9E37_79B1).wrapping_add(1);
+        self.chance.set(chance);
+        self.flake.set((chance >> 25) as i32 + if chance >> 16 & 63 == 0 { 1 << 14 } else { 0 });
     }
 
     /// Compiled code never overwrites a dead temporary, which could keep garbage alive for ever.

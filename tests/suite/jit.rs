@@ -67,3 +67,23 @@ fn small_tables_are_not_allocated() {
     assert_eq!(run(support::DEFAULT, &[], code).1, "true\n");
     assert_eq!(run(support::JIT_OFF, &[], code).1, "false\n");
 }
+
+#[test]
+fn leaves_extreme_functions_to_the_interpreter() {
+    let deep_loops = "for i = 1, 1000 do add('::l%d:: x = x + 1', i) end
+        for i = 1000, 1, -1 do add('if x < 0 then goto l%d end', i) end";
+    let large_exits = "for i = 1, 190 do add('local a%d = 1', i) end
+        for i = 1, 1000 do add('x = x + t[%d]', i) end";
+    for body in [deep_loops, large_exits] {
+        let code = format!(
+            "local lines, ones = {{ 'local x, t = ...' }}, {{}}
+            local function add(line, i) lines[#lines + 1], ones[i] = line:format(i), 1 end
+            {body}
+            local f = loadstring(table.concat(lines, ' ') .. ' return x', '=extreme')
+            f(0, ones) f(0, ones) print(f(0, ones))"
+        );
+        let (log, printed) = run(support::JIT_EAGER, &[], &code);
+        assert!(log.contains("gave up on the function at extreme:1"), "{log}");
+        assert_eq!(printed, "1000\n");
+    }
+}

@@ -26,9 +26,10 @@ impl Marker<'_> {
         self.heap.finalizers.waiting().for_each(|userdata| self.object(userdata));
         self.drain();
         self.mark_through_unclaimed();
-        self.for_each_unclaimed(|_, upvalue| {
+        self.for_each_unclaimed(|marker, upvalue| {
             upvalue.header.lower(UNCLAIMED);
             upvalue.close();
+            marker.heap.pace.count_change();
         });
         self.heap.pace.lost_upvalues.set(false);
         self.work.unclaimed.clear();
@@ -80,7 +81,7 @@ impl Marker<'_> {
         };
         let clear = |value: &Cell<Value>| {
             if !value.replace(Value::NIL).is_nil() {
-                heap.pace.cleared_entries.set(heap.pace.cleared_entries.get() + 1);
+                heap.pace.count_change();
             }
         };
         table.items().iter().filter(|item| is_gone(item)).for_each(clear);

@@ -49,9 +49,11 @@ pub struct Pace {
     pub pause: Cell<i32>,
     pub step_multiplier: Cell<i32>,
     pub stopped: Cell<bool>,
-    /// Counts of finished collections, and of entries removed from weak tables.
+    /// The count of finished collections.
     pub collections: Cell<usize>,
-    pub cleared_entries: Cell<usize>,
+    /// Counts what the collector has done to live objects: weak entries cleared, and upvalues of dead
+    /// threads closed. Either makes what compiled code holds in registers stale.
+    pub changes: Cell<usize>,
     /// Threads that no collection has found dead, and those of them that are marked.
     pub threads: Cell<usize>,
     pub(super) marked_threads: Cell<usize>,
@@ -62,6 +64,10 @@ pub struct Pace {
 }
 
 impl Pace {
+    pub(super) fn count_change(&self) {
+        self.changes.set(self.changes.get().wrapping_add(1));
+    }
+
     pub(in crate::heap) fn new() -> Self {
         let zero = || Cell::new(0);
         Self {
@@ -78,7 +84,7 @@ impl Pace {
             step_multiplier: Cell::new(200),
             stopped: Cell::new(false),
             collections: zero(),
-            cleared_entries: zero(),
+            changes: zero(),
             threads: zero(),
             marked_threads: zero(),
             ceiling: Cell::new(usize::MAX),

@@ -1,12 +1,13 @@
 //! Arithmetic. Numbers stay integers where their bounds prove that the result is the same.
 
 use super::Builder;
+use super::facts::Subject;
 use super::values::{EXACT_BOUND, INT32};
 use crate::bytecode::Opcode;
-use crate::heap::Value;
+use crate::heap::{Type, Value};
 use crate::jit::feedback::{Site, UNUSUAL};
 use crate::jit::helpers;
-use crate::jit::ir::{Binary, Condition, FloatBinary, Form, NodeId, Op, Test};
+use crate::jit::ir::{Binary, Condition, FloatBinary, Form, Node, NodeId, Op, Test};
 use crate::jit::types::Types;
 use crate::number;
 use crate::vm::Arithmetic;
@@ -35,7 +36,7 @@ impl Builder<'_, '_> {
         if owner == 1 {
             // The second operand's metamethod counts only if numbers have none.
             self.guard_is(left, Types::NUMBER, true);
-            let metatable = self.type_metatable(crate::heap::Type::Number);
+            let metatable = self.type_metatable(Type::Number);
             let test = self.equals_word(metatable, 0);
             self.guard(test);
         }
@@ -174,7 +175,8 @@ impl Builder<'_, '_> {
             Arithmetic::Multiply => {
                 let (bounds, keeps_sign) =
                     (exact([a * c, a * d, b * c, b * d]), a > 0 || c > 0 || a >= 0 && c >= 0);
-                if !may_guard && !(bounds.is_some() && keeps_sign) {
+                let needs_guard = bounds.is_none() || !keeps_sign;
+                if needs_guard && !may_guard {
                     return None;
                 }
                 let product = match bounds {
@@ -218,14 +220,15 @@ impl Builder<'_, '_> {
         if bounds.0 == bounds.1 {
             return self.integer_constant(bounds.0);
         }
-        // A constant is always added, and joins one that was added before.
+        // A constant is always added, and joins one that was added before. Not the step of a `for`
+        // loop: the bounds of that sum hold only in the body, and the new sum may be shared.
         let (mut operation, mut operands) = (operation, [left, right]);
         if c == d {
             let mut offset = if operation == Binary::Add { c } else { -c };
-            let crate::jit::ir::Node { op, inputs: [inner, earlier, _], .. } = self.graph[left];
+            let Node { op, inputs: [inner, addend, _], .. } = self.graph[left];
             if let (Op::Wide(Binary::Add), Some(earlier), Form::Integer) =
-                (op, self.graph.constant(earlier), self.graph[inner].form)
-                && self.recall(super::facts::Subject::Result(op), inner, self.graph[left].inputs[1]).is_some()
+                (op, self.graph.constant(addend), self.graph[inner].form)
+                && self.recall(Subject::Result(op), inner, addend) == Some(left)
             {
                 (operands[0], offset) = (inner, offset + earlier as i64);
             }

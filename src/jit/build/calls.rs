@@ -11,6 +11,7 @@ use crate::heap::{Closure, Gc, Metamethod, Prototype, Tag, Value};
 use crate::jit::feedback::Site;
 use crate::jit::ir::{BlockId, Condition, End, NodeId, Test};
 use crate::jit::types::Types;
+use crate::vm::Intrinsic;
 use crate::vm::compiled::Pc;
 
 /// A call that runs this many times less often than its function is not inlined.
@@ -164,9 +165,9 @@ impl Builder<'_, '_> {
         count: usize,
         site: &Site,
     ) -> Option<()> {
-        let native = target.as_native().filter(|native| {
-            native.intrinsic() as u8 >= crate::vm::Intrinsic::Pairs as u8 && site.hits > 0
-        })?;
+        let native = target
+            .as_native()
+            .filter(|native| native.intrinsic() as u8 >= Intrinsic::Pairs as u8 && site.hits > 0)?;
         self.expect_constant(function, target);
         let arguments = self.arguments_of(pc, count);
         let results = self.intrinsic(native, &arguments, pc.c, site)?;

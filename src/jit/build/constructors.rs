@@ -8,9 +8,10 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::{Effects, Subject};
+use super::state::Top;
 use crate::bytecode::{MULTIPLE, Opcode, RECORD_KEYS_LIMIT};
 use crate::heap::table::{INLINE_LIMIT, SPARE_INLINE};
-use crate::heap::{Gc, KeySource, Layout, Table, Tag, Value};
+use crate::heap::{Gc, KeySource, Layout, Metamethod, Table, Tag, Value};
 use crate::jit::feedback::{ABSENT, Site};
 use crate::jit::helpers;
 use crate::jit::ir::{Form, NodeId, Op};
@@ -45,7 +46,7 @@ impl Builder<'_, '_> {
             }
         };
         let table = self.tag(table, Tag::Table);
-        self.state.top = super::state::Top::Unused;
+        self.state.top = Top::Unused;
         self.set_register(pc.a, table)
     }
 
@@ -117,10 +118,9 @@ impl Builder<'_, '_> {
 
     /// `None` if the table is not an unescaped one.
     fn layout_of_new(&self, table: NodeId) -> Option<Gc<Layout>> {
+        let layout = self.unescaped.contains(&table).then(|| self.graph[table].inputs[0])?;
         // SAFETY: a new table's first input is its layout.
-        self.unescaped
-            .contains(&table)
-            .then(|| unsafe { self.constant_object(self.graph[table].inputs[0]) })?
+        unsafe { self.constant_object(layout) }
     }
 
     /// For an unescaped table. `None` if the store must be made in the usual way.
@@ -149,7 +149,7 @@ impl Builder<'_, '_> {
             }
         }
         if self.graph.constant(metatable) != Some(0) {
-            self.guard_metatable_lacks(metatable, crate::heap::Metamethod::NewIndex);
+            self.guard_metatable_lacks(metatable, Metamethod::NewIndex);
         }
         self.unescaped.contains(&table).then(|| self.remake(table, layout, metatable, &contents)).map(|_| ())
     }
@@ -179,7 +179,7 @@ impl Builder<'_, '_> {
             false,
             |builder| builder.constant(Value::NIL),
             |builder| {
-                builder.guard_metatable_lacks(metatable, crate::heap::Metamethod::Metatable);
+                builder.guard_metatable_lacks(metatable, Metamethod::Metatable);
                 builder.tag(metatable, Tag::Table)
             },
         )

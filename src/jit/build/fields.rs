@@ -5,16 +5,17 @@ use std::mem::offset_of;
 use super::Builder;
 use super::facts::{Effects, Subject};
 use super::state::Slot;
+use super::values::ROOTS;
 use crate::bytecode::{FRAME_HEADER, Opcode};
-use crate::heap::table::ATTENTION;
+
 use crate::heap::{
-    BLACK, Closure, Gc, Header, KeySource, Kind, Layout, LuaString, Metamethod, Roots, SHADOWED, Table, Tag,
-    Thread, Type, Userdata, VACANT, Value,
+    Closure, Gc, Header, Kind, Layout, LuaString, Metamethod, Roots, SHADOWED, Table, Tag, Type, Userdata,
+    VACANT, Value,
 };
-use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, MANY_SLOTS, Sample, Site, UNUSUAL};
-use crate::jit::helpers;
+use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, MANY_SLOTS, Sample, Site};
 use crate::jit::ir::{Condition, Form, NodeId, Op, Test};
 use crate::jit::types::Types;
+use crate::jit::{ASSUMED, helpers};
 use crate::vm::compiled::{Continuation, Pc};
 
 const KEYS: i32 = size_of::<Layout>() as i32 / 8;
@@ -38,7 +39,7 @@ impl Builder<'_, '_> {
     pub fn get(&mut self, pc: Pc, site: &Site) -> Option<()> {
         if pc.opcode == Opcode::GetGlobal {
             let name = pc.word(1).as_string().filter(|name| !name.header.has(SHADOWED))?;
-            name.header.raise(crate::jit::ASSUMED);
+            name.header.raise(ASSUMED);
         }
         let (object, key) = self.operands(pc);
         let finish = |builder: &mut Self, value: NodeId| {
@@ -337,12 +338,7 @@ impl Builder<'_, '_> {
     }
 
     pub fn type_metatable(&mut self, kind: Type) -> NodeId {
-        self.load(
-            NodeId::VM,
-            super::values::ROOTS + offset_of!(Roots, metatables) + 8 * kind as usize,
-            8,
-            Effects::NONE,
-        )
+        self.load(NodeId::VM, ROOTS + offset_of!(Roots, metatables) + 8 * kind as usize, 8, Effects::NONE)
     }
 
     /// `types` is that of tables, strings or userdata.

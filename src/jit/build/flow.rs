@@ -1,8 +1,11 @@
 //! Branches and merges.
 
+use std::mem::offset_of;
+
 use super::Builder;
 use super::state::{Slot, State, Top};
-use crate::jit::ir::{Block, BlockId, End, Form, NodeId, Op, Reason, Test};
+use crate::heap::Thread;
+use crate::jit::ir::{Block, BlockId, Condition, End, Form, NodeId, Op, Reason, Test};
 use crate::jit::types::Types;
 
 /// A path that runs this many times less often than another counts as cold.
@@ -107,8 +110,14 @@ impl Builder<'_, '_> {
         self.choose(
             test,
             is_cold,
-            |builder| (passing(builder), NodeId::NONE).1,
-            |builder| (failing(builder), NodeId::NONE).1,
+            |builder| {
+                passing(builder);
+                NodeId::NONE
+            },
+            |builder| {
+                failing(builder);
+                NodeId::NONE
+            },
         );
     }
 
@@ -165,9 +174,12 @@ impl Builder<'_, '_> {
             return first;
         }
         if states.iter().any(|state| state.slot(index).value == NodeId::NONE) {
-            let stored = states
-                .iter_mut()
-                .map(|state| self.within(state, |it| (it.store_slot(index), it.slot_types(index)).1));
+            let stored = states.iter_mut().map(|state| {
+                self.within(state, |it| {
+                    it.store_slot(index);
+                    it.slot_types(index)
+                })
+            });
             return Slot::in_memory(stored.fold(Types::NONE, |all, types| all | types));
         }
         let is_stored = states.iter().all(|state| state.slot(index).is_stored);
@@ -303,7 +315,7 @@ impl Builder<'_, '_> {
         hits(position) < hits(enclosing.map_or(frame.profile.entry(), |it| it.header)) / RARITY
     }
 
-    fn leaves_unit(&self, position: usize) -> bool {
+    pub fn leaves_unit(&self, position: usize) -> bool {
         let unit = self
             .job
             .only_loop
@@ -317,9 +329,9 @@ impl Builder<'_, '_> {
         if let Top::Known(top) = self.state.top {
             return Some(top - first);
         }
-        let (count, actual) = (seen?, self.thread_field(std::mem::offset_of!(crate::heap::Thread, top)));
+        let (count, actual) = (seen?, self.thread_field(offset_of!(Thread, top)));
         let expected = self.slot_address(first + count);
-        self.guard(Test::new(crate::jit::ir::Condition::Equal, actual, expected));
+        self.guard(Test::new(Condition::Equal, actual, expected));
         Some(count)
     }
 }

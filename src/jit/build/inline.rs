@@ -1,6 +1,7 @@
 //! Inlining. An inlined frame has the same slots as a real one, header included, so an exit only
 //! has to store them. Its link leads into the caller's bytecode.
 
+use super::calls::prototype_of;
 use super::state::{Slot, State, Top};
 use super::{Builder, Frame};
 use crate::bytecode::{FRAME_HEADER, Opcode};
@@ -161,7 +162,7 @@ impl<'a> Builder<'a, '_> {
             .or(seen.filter(|_| self.site().caution == 0))
             .filter(|_| self.is_alive());
         let Some((target, callee)) =
-            target.and_then(|target| Some((target, self.inlinable(super::calls::prototype_of(target)?)?)))
+            target.and_then(|target| Some((target, self.inlinable(prototype_of(target)?)?)))
         else {
             self.call_handler(handler, arguments, continuation);
             return None;

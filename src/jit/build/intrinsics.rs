@@ -14,6 +14,9 @@ use crate::jit::types::Types;
 use crate::number;
 use crate::vm::Intrinsic;
 
+/// Up to here [`number::to_bits`] gives an integer's own low bits.
+const WRAPPING_BOUND: i64 = 1 << 51;
+
 impl Builder<'_, '_> {
     /// The results of the call, or `None` to make it. Guards come before any change.
     pub fn intrinsic(
@@ -62,7 +65,10 @@ impl Builder<'_, '_> {
             }
             (Remove, &[table]) if are(&[Types::TABLE]) && !site.has(UNUSUAL) => self.remove_last(table),
             (Type, &[value, ..]) => self.type_name(value, types[0]),
-            (ToNumber, &[value]) if numbers => (self.guard_is(value, Types::NUMBER, true), value).1,
+            (ToNumber, &[value]) if numbers => {
+                self.guard_is(value, Types::NUMBER, true);
+                value
+            }
             (GetMetatable, &[table, ..]) if are(&[Types::TABLE]) => self.get_metatable(table),
             (SetMetatable, &[table, metatable]) if are(&[Types::TABLE; 2]) => {
                 self.set_metatable(table, metatable)
@@ -169,7 +175,8 @@ impl Builder<'_, '_> {
         if let Some(number) = self.constant_value(value).and_then(Value::as_number) {
             return self.word(number::to_bits(number) as u32 as u64);
         }
-        match self.ready_integer(value) {
+        let wraps = |(low, high): (i64, i64)| low >= -WRAPPING_BOUND && high <= WRAPPING_BOUND;
+        match self.ready_integer(value).filter(|&integer| wraps(self.graph[integer].bounds)) {
             Some(integer) if self.graph[integer].op == Op::SignExtend => self.graph[integer].inputs[0],
             Some(integer) => integer,
             None => {

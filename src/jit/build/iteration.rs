@@ -2,15 +2,15 @@
 
 use std::mem::offset_of;
 
-use super::Builder;
 use super::facts::Effects;
-use super::state::Slot;
+use super::state::{Slot, State};
+use super::{Builder, NO_GUESSES};
 use crate::bytecode::Opcode;
 use crate::heap::table::SKIPS;
 use crate::heap::{Header, Layout, Position, Table, Tag, Value};
 use crate::jit::analysis::Loop;
 use crate::jit::feedback::{FOUND, Site, UNUSUAL};
-use crate::jit::ir::{Binary, Condition, FloatBinary, Form, NodeId, Op, Reason, Test};
+use crate::jit::ir::{Binary, BlockId, Condition, FloatBinary, Form, NodeId, Op, Reason, Test};
 use crate::jit::types::Types;
 use crate::vm::Intrinsic;
 use crate::vm::compiled::{IPAIRS_POSITION, Pc};
@@ -105,13 +105,15 @@ impl Builder<'_, '_> {
         }
         // Only the body uses the new index, and there it lies between the old one and the limit.
         let [from, to, by] = [index, limit, step].map(|node| self.graph[node].bounds);
-        match (integers, direction) {
-            (Some(_), Some(true)) => {
-                _ = self.bounded(next, (from.0 + by.0.max(1), to.1.max(from.0 + by.0.max(1))))
-            }
-            (Some(_), _) => _ = self.bounded(next, (from.0.min(to.0), from.1.max(to.1))),
-            (None, _) if is_whole => self.graph[next].types = Types::INTEGER,
-            (None, _) => {}
+        if integers.is_some() {
+            let least = from.0 + by.0.max(1);
+            let bounds = match direction {
+                Some(true) => (least, to.1.max(least)),
+                _ => (from.0.min(to.0), from.1.max(to.1)),
+            };
+            self.bounded(next, bounds);
+        } else if is_whole {
+            self.graph[next].types = Types::INTEGER;
         }
         self.set_register(pc.a, next);
         self.set_register(pc.a + 3, next);
@@ -160,14 +162,14 @@ impl Builder<'_, '_> {
     fn iterate_header(&mut self, it: Loop) {
         let (pc, site) = (self.pc(), self.site());
         let position = self.register(pc.a - 1);
-        let seen = if site.caution < super::NO_GUESSES { site.types[3] } else { Types::NONE };
+        let seen = if site.caution < NO_GUESSES { site.types[3] } else { Types::NONE };
         let (mut rest, mut paths) = (self.types(position) & seen, Vec::new());
         for (kind, class) in [(Types::POSITION, 0), (Types::INDEX, 1)] {
             if !rest.may_be(kind) {
                 continue;
             }
             rest = rest - kind;
-            let mut others = super::State::at(crate::jit::ir::BlockId::DEAD);
+            let mut others = State::at(BlockId::DEAD);
             if !self.types(position).is(kind) {
                 let high = self.with_word(Binary::ShiftRight, position, 32);
                 let test = self.equals_word(high, class);
@@ -262,7 +264,7 @@ impl Builder<'_, '_> {
         self.set_register(pc.a - 1, nil);
         self.call(pc, Some(2), site);
         if self.is_alive() {
-            self.frame_mut().position = it.header;
+            self.move_to(it.header);
             let first = self.register(pc.a);
             let test = self.is(first, Types::NIL);
             self.fork_to(test, it.end, it.start);

@@ -1,5 +1,6 @@
 //! Loops: peeling, the phis of a header, and what each pass learns for the next.
 
+use super::calls::prototype_of;
 use super::facts::Effects;
 use super::state::{Slot, State, Top};
 use super::{Builder, WordMap};
@@ -88,8 +89,9 @@ impl Builder<'_, '_> {
                 (hint.effects, self.must_rebuild) = (Effects::ALL, true);
             }
         }
-        if self.is_alive() {
-            let (header, variables) = self.open_loop(it, &hint);
+        if self.is_alive()
+            && let Some((header, variables)) = self.open_loop(it, &hint)
+        {
             self.iterate(index);
             self.close_loop(it, header, &variables, &mut hint);
         }
@@ -99,7 +101,7 @@ impl Builder<'_, '_> {
     /// Whether the word at `position` is a call that runs often and can only be a real one.
     fn will_call(&self, position: usize) -> bool {
         let site = self.frame().profile.sites[position].get();
-        let is_real = |target: Value| match (target.as_native(), super::calls::prototype_of(target)) {
+        let is_real = |target: Value| match (target.as_native(), prototype_of(target)) {
             (Some(native), _) => (native.intrinsic() as u8) < Intrinsic::Pairs as u8,
             (_, prototype) => prototype.is_some_and(|prototype| self.inlinable(prototype).is_none()),
         };
@@ -131,20 +133,24 @@ impl Builder<'_, '_> {
         }
         let repeating = self.frame_mut().loops.pop().map_or(Vec::new(), |open| open.repeating);
         self.merge(repeating);
-        self.frame_mut().position = it.header;
+        self.move_to(it.header);
     }
 
     fn level_of(&mut self, value: NodeId) -> Level {
-        match self.ready_integer(value).filter(|it| !self.wide.contains(it)) {
+        let integer = self.ready_integer(value).filter(|it| !self.wide.contains(it));
+        match integer.map(|integer| self.graph[integer].bounds) {
             _ if !self.types(value).is(Types::NUMBER) => Level::Tagged,
-            Some(integer) if self.graph[integer].bounds.0 >= 0 => Level::Natural,
+            Some((low, high)) if low > INTEGER_BOUND || high < -INTEGER_BOUND => Level::Float,
+            Some((0.., _)) => Level::Natural,
             Some(_) => Level::Integer,
             None => Level::Float,
         }
     }
 
-    fn open_loop(&mut self, it: Loop, hint: &LoopHint) -> (BlockId, Vec<Variable>) {
-        (self.frame_mut().position, self.state.top) = (it.header, Top::Unused);
+    /// Makes the loop's header. `None` if the path is sure to exit before it.
+    fn open_loop(&mut self, it: Loop, hint: &LoopHint) -> Option<(BlockId, Vec<Variable>)> {
+        self.move_to(it.header);
+        self.state.top = Top::Unused;
         self.drop_dead(it.header);
         self.store_shared();
         let (base, live, calls) =
@@ -186,6 +192,9 @@ impl Builder<'_, '_> {
             }
             variables.push(variable);
         }
+        if !self.is_alive() {
+            return None;
+        }
         let before = self.state.effects;
         self.note_effects(before);
         self.loop_effects.push(Effects::NONE);
@@ -201,7 +210,7 @@ impl Builder<'_, '_> {
         self.forget(hint.effects | Effects::MARKS);
         self.forget_shared(hint.effects);
         self.state.effects = hint.effects;
-        (header, variables)
+        Some((header, variables))
     }
 
     fn is_loop_index(&self, it: Loop, register: usize) -> bool {
@@ -260,7 +269,7 @@ impl Builder<'_, '_> {
                 self.must_rebuild |= level > variable.level;
                 moves.push((variable.phi, self.fit(value, level.max(variable.level))));
             }
-            self.frame_mut().position = it.header;
+            self.move_to(it.header);
             self.poll();
             // The jump must be in the loop's last block.
             let state = self.suspend();

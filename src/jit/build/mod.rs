@@ -28,6 +28,7 @@ mod variables;
 
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
+use std::mem::offset_of;
 
 use super::analysis::Analysis;
 use super::feedback::{Profile, Site};
@@ -47,6 +48,7 @@ pub use transfer::Record;
 
 /// These bound the time and memory that one unit can take.
 const NODES_LIMIT: usize = 20_000;
+const SNAPSHOT_SLOTS_LIMIT: usize = 60_000;
 const PASSES_LIMIT: usize = 12;
 
 /// From this much caution on, an instruction is compiled without any guess.
@@ -153,7 +155,7 @@ pub fn build(job: &Job) -> Option<Built> {
         let mut builder = Builder::new(job, &mut hints);
         builder.push_frame(job.profile, analysis, FRAME_HEADER, FRAME_HEADER, Ending::Outermost);
         builder.unit();
-        if builder.graph.nodes.len() > NODES_LIMIT {
+        if builder.is_too_large() {
             return None;
         } else if !builder.must_rebuild {
             let Builder { graph, records, embedded, extent, .. } = builder;
@@ -200,7 +202,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         self.set_slot(0, state::Slot::in_memory(Types::CLOSURE));
         let end =
             self.emit(Op::Address(Place { offset: 0, scale: 1, width: 8 }), &[NodeId::FRAME], Form::Word);
-        let limit = self.thread_field(std::mem::offset_of!(Thread, limit));
+        let limit = self.thread_field(offset_of!(Thread, limit));
         self.guard_for(Test::new(Condition::Below, limit, end).not(), Reason::Stack);
         if let Some(closure) =
             profile.closure.get().get().filter(|it| it.as_closure().is_some() && self.site().caution == 0)
@@ -219,6 +221,10 @@ impl<'a, 'b> Builder<'a, 'b> {
             }
         }
         self.graph[end].op = Op::Address(Place { offset: slot_offset(self.extent), scale: 1, width: 8 });
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.graph.nodes.len() > NODES_LIMIT || self.graph.unsaved.len() > SNAPSHOT_SLOTS_LIMIT
     }
 
     fn frame(&self) -> &Frame<'a> {
@@ -251,7 +257,7 @@ impl<'a, 'b> Builder<'a, 'b> {
     /// Builds the code from `start` to `end`, with the loops from index `next_loop` on.
     fn build_range(&mut self, start: usize, end: usize, mut next_loop: usize) {
         let (loops, mut position) = (&self.frame().analysis.loops, start);
-        while position < end && self.graph.nodes.len() <= NODES_LIMIT {
+        while position < end && !self.is_too_large() {
             self.arrive(position);
             next_loop += loops[next_loop..].iter().take_while(|it| it.start < position).count();
             if let Some(entered) = loops.get(next_loop).filter(|it| it.start == position) {
@@ -269,9 +275,14 @@ impl<'a, 'b> Builder<'a, 'b> {
         }
     }
 
+    /// From here on an exit goes to `position`, so it must not run an earlier instruction again.
+    fn move_to(&mut self, position: usize) {
+        (self.frame_mut().position, self.snapshot) = (position, None);
+    }
+
     /// Makes the instruction at `position` the current one.
     fn begin(&mut self, position: usize) {
-        self.frame_mut().position = position;
+        self.move_to(position);
         self.frame().profile.update(position, |site| site.is_fresh = false);
         let pc = self.pc();
         let reads_top = match pc.opcode {
@@ -284,7 +295,6 @@ impl<'a, 'b> Builder<'a, 'b> {
         }
         self.drop_dead(position);
         self.store_shared();
-        self.snapshot = None;
         if self.job.options.is_flaky {
             let (node, exit) = (self.emit(Op::Flake, &[], Form::Nothing), self.new_snapshot(Reason::Flake));
             self.graph[node].exit = Some(exit);
@@ -300,6 +310,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         let guesses = site.caution < NO_GUESSES && site.hits > 0;
         let handled = match pc.opcode {
             Move | LoadConstant | LoadNil | Not | GetUpvalue | Close => self.simple(pc),
+            Loop if self.leaves_unit(self.target()) => self.leave_by_back_edge(),
             Jump | Loop => self.go_to(self.target()),
             JumpIfTrue | JumpIfFalse | JumpIfSame | JumpUnlessSame | JumpIfZero | JumpUnlessZero => {
                 self.test_value(pc)

@@ -1,7 +1,10 @@
 //! The abstract stack: which slots hold a node, which are in memory, and how an exit rebuilds them.
 
+use std::mem::offset_of;
+
 use super::Builder;
 use super::facts::{Effects, Fact};
+use crate::heap::Thread;
 use crate::jit::ir::{BlockId, End, Form, NodeId, Op, Place, Reason, Snapshot, SnapshotId, slot_offset};
 use crate::jit::types::Types;
 
@@ -149,7 +152,7 @@ impl Builder<'_, '_> {
         (0..self.state.slots.len()).for_each(|index| self.store_slot(index));
         if let Top::Known(top) = self.state.top {
             let (thread, top) = (self.running_thread(), self.slot_address(top));
-            self.store(thread, std::mem::offset_of!(crate::heap::Thread, top), 8, top);
+            self.store(thread, offset_of!(Thread, top), 8, top);
             self.state.top = Top::Dynamic;
         }
     }

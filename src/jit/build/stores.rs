@@ -4,13 +4,10 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::{Effects, Subject};
-use crate::bytecode::{FRAME_HEADER, Opcode};
+use crate::bytecode::Opcode;
 use crate::heap::table::ATTENTION;
-use crate::heap::{
-    BLACK, Closure, Gc, Header, KeySource, Kind, Layout, LuaString, Metamethod, Roots, SHADOWED, Table, Tag,
-    Thread, Type, Userdata, VACANT, Value,
-};
-use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, MANY_SLOTS, Site, UNUSUAL};
+use crate::heap::{BLACK, Gc, Header, KeySource, Layout, Metamethod, Table, Tag, Thread, Value};
+use crate::jit::feedback::{ABSENT, FOUND, HANDLER, INHERITED, Site, UNUSUAL};
 use crate::jit::helpers;
 use crate::jit::ir::{Condition, Form, NodeId, Op, Test};
 use crate::jit::types::Types;

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use super::Builder;
 use super::facts::Effects;
+use super::values::ROOTS;
 use crate::bytecode::MULTIPLE;
 use crate::heap::{LuaString, Roots, Tag, Value};
 use crate::jit::feedback::{ABSENT, MANY_SLOTS, Site, UNUSUAL};
@@ -90,11 +91,7 @@ impl Builder<'_, '_> {
 
     /// The string of one byte, which is known to be in range.
     fn byte_string(&mut self, byte: NodeId) -> NodeId {
-        let place = Place {
-            offset: (super::values::ROOTS + offset_of!(Roots, single_bytes)) as i32,
-            scale: 8,
-            width: 8,
-        };
+        let place = Place { offset: (ROOTS + offset_of!(Roots, single_bytes)) as i32, scale: 8, width: 8 };
         let cached = self.emit(Op::Load(place), &[NodeId::VM, byte], Form::Word);
         let test = self.equals_word(cached, 0);
         let string =

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 
 use super::Builder;
+use super::calls::prototype_of;
 use super::inline::Ending;
 use super::state::{Slot, Top};
 use crate::bytecode::operands::operands;
@@ -163,6 +164,14 @@ impl Builder<'_, '_> {
         }
     }
 
+    /// Has the interpreter run a jump back to a loop around the unit, since that must poll and count.
+    pub fn leave_by_back_edge(&mut self) -> Option<()> {
+        self.store_all();
+        let (handler, pc, frame) = (compiled::OBSERVE as usize, self.pc(), self.frame().base);
+        self.end(End::Interpret(Fallback { handler, pc, frame }));
+        Some(())
+    }
+
     /// Has the interpreter run the current return or tail call.
     pub fn leave_frame(&mut self) {
         let (pc, origin, is_cold) = (self.pc(), self.frame().origin, self.is_cold());
@@ -272,8 +281,7 @@ impl Builder<'_, '_> {
         link: Pc,
         copy: Pc,
     ) -> End {
-        let known =
-            self.known_target(function).and_then(super::calls::prototype_of).filter(|known| !known.is_vararg);
+        let known = self.known_target(function).and_then(prototype_of).filter(|known| !known.is_vararg);
         let given =
             known.or(seen).filter(|it| !it.is_vararg).map_or(count, |it| count.max(it.parameters.into()));
         self.extent = self.extent.max(origin + given);

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use super::Builder;
 use super::facts::{Effects, Subject};
 use crate::heap::{Gc, Heap, Roots, Tag, Value};
-use crate::jit::ir::{Binary, Condition, Form, Helper, Node, NodeId, Op, Place, Test};
+use crate::jit::ir::{Binary, Condition, Form, Helper, Node, NodeId, Op, Place, Reason, Test};
 use crate::jit::types::{INTEGER_BOUND, Types};
 use crate::vm::Vm;
 
@@ -85,7 +85,7 @@ impl Builder<'_, '_> {
         self.binary(Op::Wide(operation), left, right, Form::Word)
     }
 
-    /// Says what holds for `node` wherever it exists. A constant needs no telling.
+    /// Says what holds for `node` on this path. A constant needs no telling.
     pub fn typed(&mut self, node: NodeId, types: Types) -> NodeId {
         if self.graph.constant(node).is_none() {
             self.narrow(node, types);
@@ -93,6 +93,8 @@ impl Builder<'_, '_> {
         node
     }
 
+    /// The bounds must hold on every path that uses `node`. For a node that may be reused, they must
+    /// therefore follow from its inputs' bounds alone.
     pub fn bounded(&mut self, node: NodeId, bounds: (i64, i64)) -> NodeId {
         if self.graph.constant(node).is_none() {
             (self.graph[node].bounds, self.graph[node].types) = (bounds, types_within(bounds));
@@ -235,7 +237,7 @@ impl Builder<'_, '_> {
     pub fn pointer(&mut self, node: NodeId, tag: Tag) -> NodeId {
         let (node, types) = (self.tagged(node), Types::of_tag(tag));
         if !self.types(node).may_be(types) {
-            self.exit(crate::jit::ir::Reason::Guard);
+            self.exit(Reason::Guard);
             return self.word(0);
         } else if let Some(object) = self.constant_value(node).and_then(Value::as_object) {
             return self.word(object.address() as u64);

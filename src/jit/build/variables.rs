@@ -6,11 +6,11 @@ use super::Builder;
 use super::facts::{Effects, Subject};
 use super::inline::Ending;
 use super::state::slot_place;
-use crate::bytecode::{FRAME_HEADER, MULTIPLE, Opcode};
+use crate::bytecode::{FRAME_HEADER, Opcode};
 use crate::heap::{BLACK, Closure, FROZEN, Header, Tag, Upvalue, UpvalueSource, Value};
 use crate::jit::feedback::Site;
 use crate::jit::helpers;
-use crate::jit::ir::{Binary, Condition, Form, NodeId, Op, Test};
+use crate::jit::ir::{Binary, Condition, Form, NodeId, Op, Place, Test};
 use crate::jit::types::Types;
 use crate::vm::Intrinsic;
 use crate::vm::compiled::{Link, Pc};
@@ -75,9 +75,10 @@ impl Builder<'_, '_> {
             return value;
         }
         let ((upvalue, location), zero) = (self.upvalue(index), self.word(0));
-        let (subject, owner, depends) = match description.is_assigned {
-            true => (Subject::Variable, upvalue, self.variable_effect(description.name)),
-            false => (Subject::Captured(index), closure, Effects::NONE),
+        let (subject, owner, depends) = if is_fixed {
+            (Subject::Captured(index), closure, Effects::NONE)
+        } else {
+            (Subject::Variable, upvalue, self.variable_effect(description.name))
         };
         self.recall(subject, owner, NodeId::NONE).unwrap_or_else(|| {
             let value = self.load_value(location, zero, 0);
@@ -115,7 +116,7 @@ impl Builder<'_, '_> {
             let UpvalueSource::Register(register) = upvalue.source else { continue };
             self.store_slot(self.slot_of(register));
             let captured = self.state.slot(self.slot_of(register)).value;
-            if !upvalue.is_assigned && captured != NodeId::NONE {
+            if !upvalue.is_assigned && self.job.options.trusts_constants && captured != NodeId::NONE {
                 self.remember(Subject::Captured(index), [closure, NodeId::NONE], captured, Effects::NONE);
             }
         }
@@ -207,10 +208,8 @@ impl Builder<'_, '_> {
             |builder| builder.constant(Value::NIL),
             |builder| {
                 // The last vararg is directly below the frame's header.
-                let from_last = builder.binary(Op::Wide(Binary::Subtract), position, count, Form::Integer);
-                builder.bounded(from_last, (-(1 << 33), 1 << 33));
-                let place =
-                    crate::jit::ir::Place { offset: slot_place(frame).offset - 24, ..slot_place(frame) };
+                let from_last = builder.emit(Op::Wide(Binary::Subtract), &[position, count], Form::Word);
+                let place = Place { offset: slot_place(frame).offset - 24, ..slot_place(frame) };
                 builder.emit(Op::Load(place), &[NodeId::FRAME, from_last], Form::Tagged)
             },
         )

@@ -5,8 +5,9 @@ use super::operands::Source;
 use super::registers::{Allocation, Location, allocate};
 use super::stubs;
 use super::usage::Usage;
+use crate::heap::Table;
 use crate::jit::exits::{Exit, Exits, Recipe, Saved};
-use crate::jit::ir::{BlockId, End, Fallback, Graph, NodeId, Op, Reentry, SnapshotId, slot_offset};
+use crate::jit::ir::{BlockId, End, Fallback, Form, Graph, NodeId, Op, Reentry, SnapshotId, slot_offset};
 use crate::vm::compiled::{DIRECT_RETURN_WORD, Pc};
 
 /// The code starts as an interpreter handler. Compiled callers skip this many bytes.
@@ -69,8 +70,7 @@ pub fn generate(graph: &Graph, unit: usize) -> Option<Generated> {
     emitter.side_paths(unit);
     let tables =
         (0..graph.nodes.len() as u32).map(NodeId).filter(|&it| matches!(graph[it].op, Op::NewTable { .. }));
-    let avoided = tables.filter(|&table| !emitter.usage.is_used(table)).count().min(1)
-        * size_of::<crate::heap::Table>();
+    let avoided = tables.filter(|&table| !emitter.usage.is_used(table)).count().min(1) * size_of::<Table>();
     Some(Generated { bytes: emitter.code.finish(), exits: emitter.exits, patches: emitter.patches, avoided })
 }
 
@@ -233,9 +233,9 @@ impl Emitter<'_> {
         let (form, source) = (self.graph[node].form, self.source(self.graph.untagged(node)));
         match (self.graph[node].op, source) {
             (Op::Tag(tag), Source::At(location)) => Saved::Address(location, tag),
-            (_, Source::At(location)) if form == crate::jit::ir::Form::Integer => Saved::Integer(location),
+            (_, Source::At(location)) if form == Form::Integer => Saved::Integer(location),
             (_, Source::At(location)) => Saved::Bits(location),
-            (_, Source::Constant(bits)) if form == crate::jit::ir::Form::Integer => {
+            (_, Source::Constant(bits)) if form == Form::Integer => {
                 Saved::Constant((bits as i64 as f64).to_bits())
             }
             (_, Source::Constant(bits)) => Saved::Constant(bits),

@@ -6,9 +6,10 @@ use std::mem::offset_of;
 
 use super::assembler::*;
 use super::control::{Detour, Emitter};
+use super::operands::Source;
 use crate::heap::{Header, Heap, Kind, Layout, Position, Signals, Table};
-use crate::jit::Jit;
 use crate::jit::ir::{Binary, Condition, Flag, FloatBinary, Form, NodeId, Op, Test};
+use crate::jit::{Jit, helpers};
 use crate::vm::Vm;
 use crate::vm::compiled::Link;
 
@@ -238,8 +239,8 @@ impl Emitter<'_> {
         match self.graph[node].op {
             Op::CallIf(helper, _) => self.call_helper(node, helper, &self.arguments(&inputs[1..])),
             Op::NewTable { value_room, item_room } => {
-                let room = super::operands::Source::Constant((value_room + item_room).into());
-                self.call_helper(node, crate::jit::helpers::table_cell(), &[(room, false)]);
+                let room = Source::Constant((value_room + item_room).into());
+                self.call_helper(node, helpers::table_cell(), &[(room, false)]);
             }
             _ => unreachable!("no other node makes a detour"),
         }
