@@ -73,6 +73,7 @@ pub const SQUARE_MARGIN: f64 = 1.05;
 pub const SQUARE_FLOOR: f64 = 1e-290;
 
 /// Lua's `^` operator: C's `pow`, which is skipped for a square that it is sure to agree on.
+/// Out of line, because `black_box` takes a stack slot, and then a handler cannot end in a jump.
 #[inline(never)]
 pub fn power(base: f64, exponent: f64) -> f64 {
     if exponent == 2.0 {
@@ -83,11 +84,5 @@ pub fn power(base: f64, exponent: f64) -> f64 {
             return square;
         }
     }
-    library_power(base, exponent)
-}
-
-/// Out of line, because `black_box` takes a stack slot, and then a handler cannot end in a jump.
-#[inline(never)]
-fn library_power(base: f64, exponent: f64) -> f64 {
     base.powf(std::hint::black_box(exponent))
 }

@@ -99,6 +99,24 @@ fn under_valgrind() {
     ));
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn valgrind_sees_free_cells_inside_pages() {
+    let program = support::scratch("stale string").join("host");
+    let sources = ["-Iinclude", "tests/suite/stale_string.c"];
+    let flags = ["-lm", "-ldl", "-lpthread", "-o"];
+    support::output(
+        compiler().args(sources).arg(support::library("libperilune.a")).args(flags).arg(&program),
+    );
+    let mut command = support::command("valgrind", support::DEFAULT);
+    let report =
+        support::try_output(command.args(["--quiet", "--error-exitcode=9"]).arg(program)).unwrap_err();
+    assert!(
+        report.matches("Invalid read of size 1").count() == 1 && report.contains("inside a block"),
+        "{report}"
+    );
+}
+
 /// The names that `nm` lists, without versions and without the versions' own entries.
 fn symbols(flags: &[&str], file: &Path) -> Vec<String> {
     let listing = support::output(Command::new("nm").arg("--portability").args(flags).arg(file));
