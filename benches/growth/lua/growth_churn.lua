@@ -20,12 +20,12 @@ for kind, key in pairs { strings = name, integers = tonumber } do
   end)
 end
 
-grows("a cache that evicts its first key", 5000, function(n)
+grows("a cache that evicts its first key", 15000, function(n)
   local t = filled(n, name)
   return function() for i = n + 1, 3 * n do drop_first(t) t[name(i)] = i end end
 end)
 
-grows("the same, with updates", 5000, function(n)
+grows("the same, with updates", 15000, function(n)
   local t = filled(n, name)
   return function() for i = n + 1, 3 * n do drop_first(t) t[name(i)], t[name(i - 1)] = i, 0 end end
 end)

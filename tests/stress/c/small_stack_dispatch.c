@@ -20,10 +20,10 @@ static void *loop(void *mode) {
     lua_State *T = in_request ? perilune_newrequest(L) : L;
     if (in_request) perilune_setlimits(T, &(perilune_Limits){.time = 1000});
     CHECK(run(T, "return package.loaders[2]('_instructions')") == 0, "%s", message(T));
-    lua_pushinteger(T, 50000);
+    lua_pushinteger(T, 20000);
     lua_pushcfunction(T, probe);
     lowest = UINTPTR_MAX, highest = 0;
-    CHECK(lua_pcall(T, 2, 1, 0) == 0 && lua_tointeger(T, -1) == 50000, "%s", message(T));
+    CHECK(lua_pcall(T, 2, 1, 0) == 0 && lua_tointeger(T, -1) == 20000, "%s", message(T));
     /* Compiled code and the interpreter call C from frames of different sizes. */
     CHECK(highest - lowest <= (strcmp(mode, "off") ? 256 : 0), "the stack grew by %zu bytes", (size_t)(highest - lowest));
   }

@@ -49,6 +49,7 @@ for i = 1, rounds do
   assert(next(list), next(list, 2), ipairs(list)(list, 0), select(1, 1), unpack(list), tonumber(1), tonumber("1"))
   same(tostring("a"), getmetatable(setmetatable(t, child)), rawget(t, 1), rawequal(t, t), type(t))
   same(math.floor(i), math.ceil(i), math.sqrt(i), math.abs(i), math.min(i, 1), math.max(i, 1))
+  same(math.sin(i), math.cos(i), math.exp(1), math.log(i), math.fmod(i, 3), math.pow(i, 2), math.random(), math.random(3))
   same(("abc"):byte(1), string.char(97), ("abc"):sub(2), ("abc"):len(), table.insert(list, table.remove(list)))
   same(bit.tobit(i), bit.bnot(i), bit.band(i, 1), bit.bor(i, 1), bit.bxor(i, 1), bit.lshift(i, 1), bit.rshift(i, 1))
   same(bit.arshift(i, 1), bit.rol(i, 1), bit.ror(i, 1))
