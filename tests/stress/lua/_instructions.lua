@@ -25,7 +25,7 @@ local function compare(x, y)
 end
 
 local function compare_constants(x)
-  if x < 1 or x <= 1 or x > 1e9 or x >= 1e9 then taken = taken + 1 end
+  if x < 1 or x <= 1 or x > 1e9 or x >= 1e9 or x == "a" then taken = taken + 1 end
   if x < 1e9 and x <= 1e9 and x > 1 and x >= 1 then taken = taken + 1 end
 end
 
