@@ -190,13 +190,14 @@ impl Stack<'_> {
 
     #[inline(always)]
     pub(super) fn run_c_function(self, native: Gc<Native>) -> LuaResult<usize> {
-        if self.vm.profiler.is_on() { self.run_profiled(native) } else { self.run_guarded(native) }
+        if self.vm.profiler.watches_calls() { self.run_profiled(native) } else { self.run_guarded(native) }
     }
 
     /// Inlined, the closure would take stack slots, and stop the handler from ending in a jump.
     #[cold]
     #[inline(never)]
     fn run_profiled(self, native: Gc<Native>) -> LuaResult<usize> {
+        self.vm.profiler.count_call();
         self.blocking(|| self.run_guarded(native))
     }
 

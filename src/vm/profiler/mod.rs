@@ -17,12 +17,18 @@ use super::{Frame, Intrinsic, Stack, Vm};
 use crate::heap::{Gc, Native};
 use crate::memory::OutOfMemory;
 
+/// Bounds the cost of watching C functions to about 2% of a clock step. The time of later calls goes
+/// to the Lua code that makes them.
+const WATCHED_CALLS: u32 = 8192;
+
 #[derive(Default)]
 pub struct Profiler {
     /// The clock when it was last seen to step, or zero while there is no profile.
     seen: Cell<u64>,
     /// Time of Lua code that ended before it could be sampled. The next sample of Lua code gets it.
     owed: Cell<u64>,
+    /// How many more calls of C functions get the clock read around them before it next steps.
+    watched_calls: Cell<u32>,
     pub(super) profile: RefCell<Option<Profile>>,
 }
 
@@ -37,7 +43,17 @@ impl Profiler {
         self.is_on() && coarse_now() != self.seen.get()
     }
 
+    #[inline(always)]
+    pub(super) fn watches_calls(&self) -> bool {
+        self.watched_calls.get() != 0
+    }
+
+    pub(super) fn count_call(&self) {
+        self.watched_calls.update(|calls| calls.saturating_sub(1));
+    }
+
     fn take_elapsed(&self) -> u64 {
+        self.watched_calls.set(WATCHED_CALLS);
         let now = coarse_now();
         now - self.seen.replace(now)
     }
@@ -50,12 +66,14 @@ impl Vm {
             self.profiler.profile.replace(Some(Profile::new(self.heap.allocator)));
             self.profiler.seen.set(coarse_now());
             self.profiler.owed.set(0);
+            self.profiler.watched_calls.set(WATCHED_CALLS);
         }
     }
 
     /// The profile is empty if none was running. It must be dropped before the state is.
     pub fn stop_profiler(&self) -> Profile {
         self.profiler.seen.set(0);
+        self.profiler.watched_calls.set(0);
         self.profiler.profile.take().unwrap_or_else(|| Profile::new(self.heap.allocator))
     }
 
