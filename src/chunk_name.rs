@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use crate::c_text::before_zero;
+
 /// The width of a name in a syntax error, counting C's terminator.
 pub const SYNTAX_WIDTH: usize = 80;
 
@@ -41,11 +43,6 @@ pub fn shorten(name: &[u8], width: usize) -> ShortName {
         short.length += part.len();
     }
     short
-}
-
-/// What C sees of `bytes`.
-pub fn before_zero(bytes: &[u8]) -> &[u8] {
-    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
 #[cfg(test)]

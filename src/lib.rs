@@ -44,6 +44,7 @@
 
 mod api;
 mod bytecode;
+mod c_text;
 #[cfg(feature = "capi")]
 mod capi;
 mod chunk_name;

@@ -6,6 +6,7 @@
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::fmt::{self, Write};
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 
@@ -307,4 +308,15 @@ impl List<u8> {
             self.0.set_len(length + bytes.len());
         }
     }
+}
+
+/// Formats into memory that can be refused.
+pub fn append_formatted(out: &mut List<u8>, text: fmt::Arguments) -> Result<(), OutOfMemory> {
+    struct Sink<'a>(&'a mut List<u8>);
+    impl Write for Sink<'_> {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.extend_from_slice(text.as_bytes()).map_err(|_| fmt::Error)
+        }
+    }
+    Sink(out).write_fmt(text).map_err(|_| OutOfMemory)
 }

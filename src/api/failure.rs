@@ -6,6 +6,7 @@ use super::context::Context;
 use super::data::Data;
 use super::handle::Handle;
 use super::{Error, MetaMethod, Raw, Result, UserData, UserDataMethods, Value};
+use crate::compiler::is_incomplete;
 use crate::heap::{Gc, Thread};
 use crate::vm::{Frame, LuaResult, Raised, Status};
 
@@ -106,7 +107,7 @@ impl Context<'_> {
         match (status, traceback) {
             (Status::Memory, _) => Error::MemoryError(message),
             (Status::Syntax, _) => {
-                Error::SyntaxError { incomplete_input: message.ends_with("'<eof>'"), message }
+                Error::SyntaxError { incomplete_input: is_incomplete(message.as_bytes()), message }
             }
             (_, Some(traceback)) => variant(format!("{message}\n{traceback}")),
             (_, None) => variant(message),

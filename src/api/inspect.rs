@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Error, Result};
+use crate::compiler::is_incomplete;
 use crate::heap::Heap;
 use crate::inspect::{self, Document, Failure, Source, View};
 pub use crate::inspect::{Datum as ReportDatum, Item as ReportItem};
@@ -76,7 +77,7 @@ impl Report {
             Err(Failure::OutOfMemory) => Err(Error::out_of_memory()),
             Err(Failure::Syntax { message, .. }) => Err(Error::SyntaxError {
                 message: String::from_utf8_lossy(&message).into_owned(),
-                incomplete_input: message.ends_with(b"'<eof>'"),
+                incomplete_input: is_incomplete(&message),
             }),
         }
     }

@@ -50,7 +50,7 @@ pub struct State {
 // feature every Rust value in a state is `Send`, or belongs to a scope that holds the lock.
 #[cfg(feature = "send")]
 unsafe impl Send for State {}
-// SAFETY: see above.
+// SAFETY: a shared reference reaches the same data as an owned one, under the same lock.
 #[cfg(feature = "send")]
 unsafe impl Sync for State {}
 

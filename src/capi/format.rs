@@ -2,9 +2,9 @@
 //! in `variadic.c`, which comes back to [`perilune_push_formatted`].
 
 use std::ffi::{c_int, c_void};
-use std::io::{Cursor, Write};
 
 use super::{State, Text};
+use crate::c_text::Address;
 use crate::vm::{Buffer, Level, LuaResult, Piece, Status};
 
 /// A `va_list`.
@@ -102,8 +102,8 @@ unsafe fn append_formatted(
                 b's' => buffer.push(perilune_next_text(arguments).bytes()),
                 b'd' => perilune_next_int(arguments).append_to(buffer),
                 b'f' => perilune_next_double(arguments).append_to(buffer),
-                b'c' => buffer.push(crate::chunk_name::before_zero(&[perilune_next_int(arguments) as u8])),
-                b'p' => append_pointer(buffer, perilune_next_pointer(arguments)),
+                b'c' => buffer.push(crate::c_text::before_zero(&[perilune_next_int(arguments) as u8])),
+                b'p' => Address(perilune_next_pointer(arguments).addr()).append_to(buffer),
                 b'%' => buffer.push_byte(b'%'),
                 other => buffer.push(&[b'%', other]),
             }?;
@@ -111,11 +111,4 @@ unsafe fn append_formatted(
         format = &format[start + 2..];
     }
     buffer.push(format)
-}
-
-fn append_pointer(buffer: &mut Buffer, pointer: *const c_void) -> LuaResult<()> {
-    let mut text = Cursor::new([0; 18]);
-    // An address has at most 16 digits.
-    let _ = if pointer.is_null() { write!(text, "(nil)") } else { write!(text, "{pointer:p}") };
-    buffer.push(&text.get_ref()[..text.position() as usize])
 }

@@ -8,7 +8,7 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context};
 
 use super::repl::Line;
-use crate::heap::{Gc, Metamethod, Table, Value};
+use crate::heap::{Gc, Metamethod, Value};
 use crate::vm::Stack;
 
 /// How far completion follows `__index`, which may lead in a circle.
@@ -62,11 +62,8 @@ impl Names<'_> {
         let inherited = |&object: &Value| {
             self.0.vm.heap.metamethod_of(object, Metamethod::Index).as_table().map(Value::from)
         };
-        let entries = |table: Gc<Table>| {
-            std::iter::successors(table.first_entry(), move |entry| table.entry_from(entry.0))
-        };
         let tables = std::iter::successors(Some(object), inherited).take(INHERITANCE_LIMIT);
-        tables.filter_map(Value::as_table).flat_map(entries).filter_map(|(_, key, value)| {
+        tables.filter_map(Value::as_table).flat_map(Gc::entries).filter_map(|(key, value)| {
             let name = str::from_utf8(key.as_string()?.bytes()).ok()?;
             let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
             (starts_well && name.chars().all(is_name_part)).then_some((name, value))

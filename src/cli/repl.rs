@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 
 use super::editor::Editor;
 use super::session::{Reported, Session};
-use crate::compiler::Input;
+use crate::compiler::{Input, is_incomplete};
 use crate::heap::Gc;
-use crate::stdlib::system::write_standard;
-use crate::stdlib::{io, standard_stream};
+use crate::stdlib::io;
+use crate::stdlib::system::{standard_stream, write_standard};
 use crate::vm::Status;
 
 pub enum Line {
@@ -89,7 +89,7 @@ impl Repl<'_> {
             let Err(status) = stack.protect(|| stack.load(&mut Input::from_bytes(reading), b"=stdin")) else {
                 return Some(Ok(()));
             };
-            let at_end = stack.peek(0).as_string().is_some_and(|error| error.bytes().ends_with(b"'<eof>'"));
+            let at_end = stack.peek(0).as_string().is_some_and(|error| is_incomplete(error.bytes()));
             is_cut_short |= status == Status::Syntax && at_end;
         }
         if is_cut_short {

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 
 use super::options::{Options, Step, program_name};
 use super::{VERSION, interrupt, profile, repl};
-use crate::chunk_name::before_zero;
+use crate::c_text::before_zero;
 use crate::compiler::Input;
 use crate::heap::{Gc, Value};
 use crate::memory::system_allocate;
@@ -75,7 +75,7 @@ fn enter(stack: Stack) -> LuaResult<usize> {
 /// The message handler. It uses `debug.traceback` as the script has left it.
 fn add_traceback(stack: Stack) -> LuaResult<usize> {
     let message = stack.get(1);
-    if message.is_number() || message.as_string().is_some() {
+    if message.is_text() {
         let library = stack.field(stack.thread.globals.get().into(), "debug")?.as_table();
         let traceback = library.map_or(Ok(Value::NIL), |library| stack.field(library.into(), "traceback"))?;
         if traceback.is_function() {

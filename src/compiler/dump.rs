@@ -21,7 +21,7 @@ use nom::multi::length_data;
 use nom::number::complete::{le_u32, le_u64};
 
 use super::{DUMP_MARK, LoadError, compile, explain, syntax_error};
-use crate::chunk_name::before_zero;
+use crate::c_text::before_zero;
 use crate::heap::{Gc, Heap, Prototype};
 use crate::memory::{List, OutOfMemory};
 use crate::native_stack::StackFloor;

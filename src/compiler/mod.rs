@@ -27,9 +27,9 @@ pub use crate::syntax::{Input, Reader, ReaderFailed};
 
 use crate::chunk_name::{SYNTAX_WIDTH, shorten};
 use crate::heap::{Gc, Heap, Prototype};
-use crate::memory::{Allocator, List, OutOfMemory};
+use crate::memory::{Allocator, List, OutOfMemory, append_formatted};
 use crate::native_stack::StackFloor;
-use crate::syntax::{self, Goal, ParseError, append_formatted};
+use crate::syntax::{self, Goal, ParseError};
 use function::{Compiler, Refusal};
 
 /// The first byte of a dump, and of the bytecode of other Lua implementations.
@@ -95,6 +95,11 @@ fn explain(heap: &Heap, chunk_name: &[u8], error: ParseError) -> LoadError {
         ParseError::ReaderFailed => LoadError::ReaderFailed,
         ParseError::Syntax(error) => located(heap.allocator, chunk_name, error.line, &error.message),
     }
+}
+
+/// Whether more text could complete the chunk that this syntax error is about.
+pub fn is_incomplete(message: &[u8]) -> bool {
+    message.ends_with(b"'<eof>'")
 }
 
 /// The error for `message` at `line`.

@@ -45,13 +45,13 @@ impl Roots {
 
     #[inline(always)]
     pub fn empty_layout(&self) -> Gc<Layout> {
-        // SAFETY: `Heap::new` fills it before any table is made.
+        // SAFETY: `Heap::populate` fills it before any table is made.
         unsafe { self.empty_layout.get().unwrap_unchecked() }
     }
 
     #[inline(always)]
     pub fn metamethod_name(&self, metamethod: Metamethod) -> Gc<LuaString> {
-        // SAFETY: `Heap::new` fills them all before any table is made.
+        // SAFETY: `Heap::populate` fills them all before any table is made.
         unsafe { self.metamethod_names[metamethod as usize].get().unwrap_unchecked() }
     }
 

@@ -151,6 +151,12 @@ impl Value {
         (self.0 >> 49) as u32 == Tag::Closure as u32 >> 1
     }
 
+    /// Whether the value is a string, or a number, which Lua takes for its text.
+    #[inline]
+    pub fn is_text(self) -> bool {
+        self.is_number() || self.has_tag(Tag::String)
+    }
+
     /// Whether the value refers to something that the collector owns.
     #[inline(always)]
     pub fn is_object(self) -> bool {

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::memory::{Allocator, List, OutOfMemory};
-use crate::syntax::append_formatted;
+use crate::memory::{Allocator, List, OutOfMemory, append_formatted};
 
 /// The value of an [`Item`].
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -53,7 +53,7 @@ fn any_form(text: &[u8]) -> Option<f64> {
     if !matches!(text.first()?, b'0'..=b'9' | b'.' | b'i' | b'I' | b'n' | b'N') {
         return None;
     }
-    let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
+    let text = crate::c_text::before_zero(text);
     let magnitude = match &text[..=text.iter().rposition(is_visible)?] {
         [b'0', b'x' | b'X', rest @ ..] => hexadecimal(rest)?,
         [b'n' | b'N', b'a' | b'A', b'n' | b'N', payload @ ..] => not_a_number(payload)?,

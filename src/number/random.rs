@@ -55,9 +55,7 @@ impl Random {
             drawn => f64::from(drawn) / f64::from(LARGEST),
         }
     }
-}
 
-impl Random {
     /// The integer from `low` to `high` that a fraction stands for.
     #[inline]
     pub fn scale(fraction: f64, low: i32, high: i32) -> i64 {

@@ -133,7 +133,7 @@ pub struct Program {
 impl Program {
     /// Any text compiles; see the module's comment.
     pub fn compile(pattern: &[u8], caret: Caret, allocator: Allocator) -> Result<Self, OutOfMemory> {
-        let pattern = &pattern[..memchr::memchr(0, pattern).unwrap_or(pattern.len())];
+        let pattern = crate::c_text::before_zero(pattern);
         // Indices are 32 bits wide, and a byte of the pattern makes at most one set.
         i32::try_from(pattern.len()).map_err(|_| OutOfMemory)?;
         let anchored = pattern.strip_prefix(b"^").filter(|_| caret == Caret::Anchor);

@@ -1,5 +1,6 @@
 //! The basic functions, apart from those that load code.
 
+use super::system::standard_stream;
 use crate::heap::{FROZEN, Gc, Metamethod, Signal, Table, Value};
 use crate::vm::{Builtin, Level, LuaResult, Stack, Status, Vm, builtin};
 
@@ -53,7 +54,7 @@ fn assert(stack: Stack) -> LuaResult<usize> {
         return Ok(stack.count());
     }
     let message = stack.optional_string(2)?.map_or(&b"assertion failed!"[..], Gc::bytes);
-    Err(stack.error(&[&crate::chunk_name::before_zero(message)]))
+    Err(stack.error(&[&crate::c_text::before_zero(message)]))
 }
 
 fn error(stack: Stack) -> LuaResult<usize> {
@@ -83,7 +84,7 @@ fn xpcall(stack: Stack) -> LuaResult<usize> {
 fn print(stack: Stack) -> LuaResult<usize> {
     let write = |bytes: &[u8]| {
         // SAFETY: the bytes are readable, and C's standard output is always there.
-        unsafe { libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), super::standard_stream(1)) }
+        unsafe { libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), standard_stream(1)) }
     };
     let (count, name) = (stack.count(), stack.vm.intern(b"tostring")?);
     let convert = stack.global(name)?;
@@ -92,7 +93,7 @@ fn print(stack: Stack) -> LuaResult<usize> {
         let text = stack.vm.to_string(stack.call_one(convert, [stack.get(position)])?)?;
         let text = text.ok_or_else(|| stack.error(&[&"'tostring' must return a string to 'print'"]))?;
         write(if position > 1 { b"\t" } else { b"" });
-        write(crate::chunk_name::before_zero(text.bytes()));
+        write(crate::c_text::before_zero(text.bytes()));
     }
     write(b"\n");
     Ok(0)
@@ -198,7 +199,7 @@ fn start_iteration(stack: Stack, control: Value) -> LuaResult<usize> {
 }
 
 fn ipairs_step(stack: Stack) -> LuaResult<usize> {
-    let key = (stack.check_integer(2)? as i32).wrapping_add(1);
+    let key = stack.check_int(2)?.wrapping_add(1);
     match stack.vm.heap.get_integer(stack.check_table(1)?, key.into()) {
         Value::NIL => Ok(0),
         value => stack.push(key).and_then(|()| stack.push(value)).map(|()| 2),
@@ -223,7 +224,7 @@ fn select(stack: Stack) -> LuaResult<usize> {
     if stack.get(1).as_string().is_some_and(|text| text.bytes().starts_with(b"#")) {
         return stack.give(Value::count(count as usize - 1));
     }
-    let position = i64::from(stack.check_integer(1)? as i32);
+    let position = i64::from(stack.check_int(1)?);
     match if position < 0 { count + position } else { position.min(count) } {
         skipped @ 1.. => Ok((count - skipped) as usize),
         _ => Err(stack.bad_argument(1, &[&"index out of range"])),
@@ -246,7 +247,7 @@ fn to_number(stack: Stack) -> LuaResult<usize> {
                     end.cast::<u8>().offset_from(text.as_ptr()),
                 )
             };
-            let rest = crate::chunk_name::before_zero(&text[used as usize..]);
+            let rest = crate::c_text::before_zero(&text[used as usize..]);
             (used > 0 && rest.iter().all(|byte| b" \t\n\x0B\x0C\r".contains(byte))).then_some(number as f64)
         }
     };
@@ -260,11 +261,7 @@ fn type_name(stack: Stack) -> LuaResult<usize> {
 fn unpack(stack: Stack) -> LuaResult<usize> {
     let (heap, table) = (&stack.vm.heap, stack.check_table(1)?);
     let first = i64::from(stack.optional_integer(2, 1)? as i32);
-    let last = if stack.get(3).is_nil() {
-        heap.length(table) as i64
-    } else {
-        (stack.check_integer(3)? as i32).into()
-    };
+    let last = if stack.get(3).is_nil() { heap.length(table) as i64 } else { stack.check_int(3)?.into() };
     let count = (last - first + 1).max(0) as usize;
     if count + stack.count() > VALUES_LIMIT {
         return Err(stack.error(&[&"too many results to unpack"]));
@@ -304,10 +301,8 @@ fn proxy_metatables(stack: Stack) -> LuaResult<Gc<Table>> {
     if let Some(known) = stack.upvalue(0).as_table().filter(|known| !known.header.has(FROZEN)) {
         return Ok(known);
     }
-    let (vm, known) = (stack.vm, stack.vm.new_table(0, 0)?);
+    let (vm, known) = (stack.vm, stack.vm.new_weak_table("k")?);
     stack.push(known)?;
-    vm.set_named(known, "__mode", vm.intern(b"k")?.into())?;
-    vm.heap.set_metatable(known, Some(known));
     if let Some((native, [slot, ..])) = stack.native().map(|native| (native, native.upvalues())) {
         slot.set(known.into());
         vm.heap.barrier(native);

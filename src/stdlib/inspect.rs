@@ -1,10 +1,9 @@
 //! `perilune.inspect`: the front end's views as tables.
 
-use crate::chunk_name::before_zero;
+use crate::c_text::before_zero;
 use crate::heap::{Gc, Table, Value};
 use crate::inspect::{self, Datum, Failure, Item, Source, View};
-use crate::memory::{List, OutOfMemory};
-use crate::syntax::append_formatted;
+use crate::memory::{List, OutOfMemory, append_formatted};
 use crate::vm::{Builtin, LuaResult, Stack, builtin};
 
 const FUNCTIONS: &[(&str, &Builtin)] = &[

@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
-use super::system::{OsError, c_string};
-use crate::chunk_name::before_zero;
+use super::system::{OsError, c_string, standard_stream};
+use crate::c_text::before_zero;
 use crate::compiler::{DUMP_MARK, Input, Reader, ReaderFailed};
 use crate::heap::{Closure, Gc, LuaString, Value};
 use crate::vm::{Builtin, LuaResult, Raised, Stack, Status, builtin};
@@ -160,7 +160,7 @@ pub fn load_file(stack: Stack, path: Option<&CStr>) -> LuaResult<Gc<Closure>> {
     chunk_name.push_all(&[&if path.is_some() { "@" } else { "=" }, &name])?;
     // SAFETY: both strings end in a zero byte.
     let open = |path: &CStr| unsafe { libc::fopen(path.as_ptr(), c"r".as_ptr()) };
-    let stream = path.map_or_else(|| super::standard_stream(0), open);
+    let stream = path.map_or_else(|| standard_stream(0), open);
     let mut reader = FileReader { stack, stream, name, buffer: [0; _], piece: 0..0, started: false };
     if stream.is_null() {
         return Err(reader.failure("open"));

@@ -111,14 +111,3 @@ pub fn open_module(
     let module = push_module(stack, name.as_bytes(), functions.len() + extra)?;
     stack.register(module, functions).map(|()| module)
 }
-
-/// C's standard input, output or error, by its file descriptor.
-pub fn standard_stream(descriptor: usize) -> *mut libc::FILE {
-    unsafe extern "C" {
-        static mut stdin: *mut libc::FILE;
-        static mut stdout: *mut libc::FILE;
-        static mut stderr: *mut libc::FILE;
-    }
-    // SAFETY: the C library sets these before any Rust code runs.
-    unsafe { [stdin, stdout, stderr][descriptor] }
-}

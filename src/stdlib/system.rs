@@ -56,7 +56,7 @@ impl Piece for OsError {
         let mut text = [0u8; 256];
         // SAFETY: the call writes no more than the given length.
         unsafe { libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len()) };
-        buffer.push(crate::chunk_name::before_zero(&text))
+        buffer.push(crate::c_text::before_zero(&text))
     }
 }
 
@@ -67,7 +67,7 @@ pub fn give_outcome(stack: Stack, succeeded: bool, path: Option<&CStr>) -> LuaRe
 
 /// Writes to C's standard output (1) or error (2), and flushes it.
 pub fn write_standard(descriptor: usize, parts: &[&[u8]]) {
-    let stream = super::standard_stream(descriptor);
+    let stream = standard_stream(descriptor);
     // SAFETY: the bytes are readable, and the standard streams are always there.
     unsafe {
         for part in parts {
@@ -75,4 +75,15 @@ pub fn write_standard(descriptor: usize, parts: &[&[u8]]) {
         }
         libc::fflush(stream);
     }
+}
+
+/// C's standard input, output or error, by its file descriptor.
+pub fn standard_stream(descriptor: usize) -> *mut libc::FILE {
+    unsafe extern "C" {
+        static mut stdin: *mut libc::FILE;
+        static mut stdout: *mut libc::FILE;
+        static mut stderr: *mut libc::FILE;
+    }
+    // SAFETY: the C library sets these before any Rust code runs.
+    unsafe { [stdin, stdout, stderr][descriptor] }
 }

@@ -1,12 +1,12 @@
 //! Why parsing stopped, in 5.1's words.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use super::cursor::Cursor;
 use super::literal;
 use super::token::{Token, TokenKind};
-use crate::chunk_name::before_zero;
-use crate::memory::{List, OutOfMemory};
+use crate::c_text::before_zero;
+use crate::memory::{List, OutOfMemory, append_formatted};
 
 pub const TOO_DEEP: &str = "chunk has too many syntax levels";
 
@@ -48,17 +48,6 @@ impl SyntaxError {
         )?;
         Ok(Self { offset: 0, line: 1, ..self })
     }
-}
-
-/// Formats into memory that can be refused.
-pub fn append_formatted(out: &mut List<u8>, text: fmt::Arguments) -> Result<(), OutOfMemory> {
-    struct Sink<'a>(&'a mut List<u8>);
-    impl Write for Sink<'_> {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.extend_from_slice(text.as_bytes()).map_err(|_| fmt::Error)
-        }
-    }
-    Sink(out).write_fmt(text).map_err(|_| OutOfMemory)
 }
 
 /// The grammar's error. The cursor holds the details, or nothing if memory ran out.

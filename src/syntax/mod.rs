@@ -22,7 +22,7 @@ mod token;
 mod tree;
 
 pub use arena::Id;
-pub use error::{ParseError, TOO_DEEP, append_formatted};
+pub use error::{ParseError, TOO_DEEP};
 pub use input::{Input, Reader, ReaderFailed};
 pub use lexer::{BYTE_ORDER_MARK, Lexer};
 pub use naming::function_name;

@@ -128,7 +128,7 @@ impl Stack<'_> {
     pub fn check_option(self, position: usize, default: Option<&str>, options: &[&str]) -> LuaResult<usize> {
         let name = match default {
             Some(default) if self.get(position).is_nil() => default.as_bytes(),
-            _ => crate::chunk_name::before_zero(self.check_string(position)?.bytes()),
+            _ => crate::c_text::before_zero(self.check_string(position)?.bytes()),
         };
         let index = options.iter().position(|option| option.as_bytes() == name);
         index.ok_or_else(|| self.bad_argument(position, &[&"invalid option '", &name, &"'"]))

@@ -113,7 +113,7 @@ impl Stack<'_> {
     /// Replaces the top `upvalues` values by a function that has them as its upvalues.
     #[inline]
     pub fn push_builtin(self, builtin: &'static Builtin, upvalues: usize) -> LuaResult<Gc<Native>> {
-        self.push_native(builtin.intrinsic, NonNull::from(builtin).cast(), self.environment(), upvalues)
+        self.push_native(builtin.intrinsic, NonNull::from(builtin).cast(), upvalues)
     }
 
     /// The same for a C function.
@@ -121,7 +121,7 @@ impl Stack<'_> {
     pub fn push_c_function(self, function: CFunction, upvalues: usize) -> LuaResult<Gc<Native>> {
         // SAFETY: a function pointer is not null.
         let function = unsafe { NonNull::new_unchecked(function as *mut ()) };
-        self.push_native(Intrinsic::C, function, self.environment(), upvalues)
+        self.push_native(Intrinsic::C, function, upvalues)
     }
 
     #[inline]
@@ -129,12 +129,11 @@ impl Stack<'_> {
         self,
         intrinsic: Intrinsic,
         function: NonNull<()>,
-        environment: Gc<Table>,
         upvalues: usize,
     ) -> LuaResult<Gc<Native>> {
         let values = &self.values()[self.count().saturating_sub(upvalues)..];
         let native = self.vm.allocating_with([self.thread.into(), Value::NIL, Value::NIL], |heap| {
-            heap.new_native(intrinsic as u8, function, environment, values)
+            heap.new_native(intrinsic as u8, function, self.environment(), values)
         })?;
         self.pop(upvalues);
         self.push(native).map(|()| native)

@@ -3,7 +3,7 @@
 use super::entry::{DEPTH_LIMIT, Saved};
 use super::frames::Frame;
 use super::link::{Continuation, Pc};
-use super::{Kept, LuaResult, Raised, Stack, Status, Vm};
+use super::{LuaResult, Raised, Stack, Status, Vm};
 use crate::heap::{Gc, StackOffset, Thread, Value};
 
 /// Slots that a message handler may use beyond the stack of the failed call.
@@ -82,7 +82,7 @@ impl Stack<'_> {
                 break;
             }
             if attempt == DEPTH_LIMIT || !handler.is_function() {
-                vm.raise(Status::Handler, vm.kept(Kept::HandlerMessage).get());
+                vm.handler_failed();
             } else if let Ok(result) = self.call_one(handler, [error.get()]) {
                 vm.raise(Status::Runtime, result);
                 break;

@@ -12,10 +12,6 @@ use crate::number;
 /// Results up to this long are put together on the native stack.
 const SHORT: usize = 128;
 
-fn is_text(value: Value) -> bool {
-    value.is_number() || value.as_string().is_some()
-}
-
 /// Joins strings and numbers without collecting. `None` leaves the job to [`Vm::plan_concat`].
 /// Inlined, its buffer would stop the interpreter's handler from ending in a jump.
 #[inline(never)]
@@ -46,7 +42,7 @@ pub fn quick_concat(heap: &Heap, values: &[Cell<Value>]) -> Option<Gc<LuaString>
 
 /// Replaces the numbers among `values` by their text on the way.
 fn join_long(heap: &Heap, values: &[Cell<Value>]) -> Option<Gc<LuaString>> {
-    if !values.iter().all(|value| is_text(value.get())) {
+    if !values.iter().all(|value| value.get().is_text()) {
         return None;
     }
     let mut length = 0;
@@ -78,7 +74,7 @@ impl Vm {
         first_register: Option<u16>,
     ) -> LuaResult<Plan<Value>> {
         let values = operands.cells(*count);
-        let start = values.iter().rposition(|value| !is_text(value.get())).map_or(0, |index| index + 1);
+        let start = values.iter().rposition(|value| !value.get().is_text()).map_or(0, |index| index + 1);
         if *count - start >= 2 {
             let lengths = values[start..].iter().filter_map(|value| value.get().as_string());
             if lengths.map(|string| string.length).sum::<usize>() > STRING_LIMIT {
@@ -92,7 +88,7 @@ impl Vm {
         let [.., left, right] = &values[..*count] else { return Ok(Plan::Done(operands.first())) };
         let handler = self.binary_handler(left.get(), right.get(), Metamethod::Concat);
         if handler.is_nil() {
-            let culprit = *count - if is_text(left.get()) { 1 } else { 2 };
+            let culprit = *count - if left.get().is_text() { 1 } else { 2 };
             let register = first_register.map(|first| first + culprit as u16);
             return Err(self.wrong_type("concatenate", values[culprit].get(), register));
         }

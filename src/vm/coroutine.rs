@@ -225,7 +225,7 @@ impl Stack<'_> {
     /// Raises the value at `position`. Text gets the location of the function at `level` first.
     pub fn raise_with_location(self, position: usize, level: usize) -> Raised {
         let error = self.get(position);
-        if error.as_string().is_none() && !error.is_number() {
+        if !error.is_text() {
             return self.vm.raise(Status::Runtime, error);
         }
         match self.check_string(position) {

@@ -1,6 +1,7 @@
 //! What the debug interface shows of a thread: its levels, and their names and variables.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 
 use super::frames::Frame;
 use super::{Buffer, LuaResult};
@@ -28,9 +29,39 @@ pub struct FunctionName {
     pub name: &'static [u8],
 }
 
+/// What `debug.getinfo` and `lua_getinfo` say of a function wherever it is called.
+pub struct FunctionFacts {
+    /// `Lua`, `main`, `C` or `tail`.
+    pub what: &'static CStr,
+    /// The chunk's name. It lives as long as the function, and a zero byte follows it.
+    pub source: &'static [u8],
+    pub first_line: i32,
+    pub last_line: i32,
+    pub upvalues: i32,
+}
+
+impl FunctionFacts {
+    /// `function` is nil for a call that a tail call replaced.
+    pub fn of(function: Value) -> Self {
+        let Some(closure) = function.as_closure() else {
+            let (what, source) = if function.is_nil() { (c"tail", c"=(tail call)") } else { (c"C", c"=[C]") };
+            let upvalues = function.as_native().map_or(0, |native| native.upvalues().len() as i32);
+            return Self { what, source: source.to_bytes(), first_line: -1, last_line: -1, upvalues };
+        };
+        let origin = &closure.prototype.origin;
+        Self {
+            what: if origin.first_line == 0 { c"main" } else { c"Lua" },
+            source: origin.chunk_name.bytes(),
+            first_line: origin.first_line as i32,
+            last_line: origin.last_line as i32,
+            upvalues: closure.upvalues().len() as i32,
+        }
+    }
+}
+
 /// A name as messages show it, with a zero byte after it. It lives as long as its prototype.
 pub(super) fn printable(name: Option<Gc<LuaString>>) -> &'static [u8] {
-    name.map_or(c"?".to_bytes(), |name| chunk_name::before_zero(name.bytes()))
+    name.map_or(c"?".to_bytes(), |name| crate::c_text::before_zero(name.bytes()))
 }
 
 impl Level {
@@ -44,6 +75,11 @@ impl Level {
             }
         }
         None
+    }
+
+    /// The same for a level that a script or C gives. As in 5.1, a negative one reads as a tail call.
+    pub fn at_signed(thread: Gc<Thread>, level: i32) -> Option<Self> {
+        usize::try_from(level).map_or(Some(Self::Replaced), |level| Self::at(thread, level))
     }
 
     pub fn frame(self) -> Option<Frame> {

@@ -2,7 +2,7 @@
 
 use super::interpreter::{self, Exit};
 use super::link::{Continuation, MARKER, Marker, Pc, function_of};
-use super::{Kept, LuaResult, NATIVE_BUDGET, Raised, Stack, Status, Vm};
+use super::{LuaResult, NATIVE_BUDGET, Raised, Stack, Status, Vm};
 use crate::bytecode::FRAME_HEADER;
 use crate::heap::{Gc, Signal, Slots, StackOffset, Thread, Value};
 use crate::native_stack::StackFloor;
@@ -63,7 +63,7 @@ impl Vm {
         } else if self.handler_capacity.get().is_none() {
             Err(self.fail(&[&"C stack overflow"]))
         } else if self.depth.get() >= DEPTH_LIMIT + 25 || self.floor.get().lowered(16 * 1024).is_reached() {
-            Err(self.raise(Status::Handler, self.kept(Kept::HandlerMessage).get()))
+            Err(self.handler_failed())
         } else {
             Ok(())
         }

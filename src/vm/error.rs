@@ -67,6 +67,11 @@ impl Vm {
         self.raise(Status::Memory, self.kept(Kept::MemoryMessage).get())
     }
 
+    #[cold]
+    pub(super) fn handler_failed(&self) -> Raised {
+        self.raise(Status::Handler, self.kept(Kept::HandlerMessage).get())
+    }
+
     /// Raises the pieces, after the location of `frame`. Their strings must be reachable.
     #[cold]
     pub fn fail_at(&self, frame: Option<Frame>, pieces: &[&dyn Piece]) -> Raised {
@@ -141,7 +146,7 @@ impl Vm {
     /// A write to something frozen, with the line of the nearest Lua code.
     #[cold]
     pub fn frozen(&self, kind: &str, key: Value) -> Raised {
-        let frame = Frame::all(self.running()).find(|frame| frame.prototype().is_some());
+        let frame = Frame::nearest_lua(self.running());
         let start = "attempt to modify frozen ";
         self.pinning([key, Value::NIL, Value::NIL], || match (key.as_string(), key.as_number()) {
             (Some(name), _) => self.fail_at(frame, &[&start, &kind, &" '", &name, &"'"]),

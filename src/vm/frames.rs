@@ -1,5 +1,6 @@
 //! Walks a thread's call frames, from the innermost outward.
 
+use super::Vm;
 use super::link::{Continuation, Link, Marker, Pc, function_of, original_base};
 use crate::bytecode::Opcode;
 use crate::heap::{Gc, Prototype, Slots, StackOffset, Thread, Value};
@@ -27,6 +28,17 @@ impl Frame {
     pub fn all(thread: Gc<Thread>) -> impl Iterator<Item = Self> {
         let frames = std::iter::successors(Some(Self::innermost(thread)), |frame| frame.caller());
         frames.filter(|frame| !frame.function().is_nil())
+    }
+
+    /// The innermost frame that runs Lua code.
+    pub(super) fn nearest_lua(thread: Gc<Thread>) -> Option<Self> {
+        Self::all(thread).find(|frame| frame.prototype().is_some())
+    }
+
+    /// The frames of the running thread, and then those of its resumers.
+    pub(super) fn in_progress(vm: &Vm) -> impl Iterator<Item = Self> {
+        let threads = std::iter::successors(Some(vm.running()), |thread| thread.resumer.get());
+        threads.take(vm.resume_depth.get() as usize + 1).flat_map(Self::all)
     }
 
     #[inline]

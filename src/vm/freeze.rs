@@ -93,18 +93,13 @@ impl Vm {
     /// Makes `table` writable, and keeps later freezes from it and from what only it reaches. It
     /// must be reachable.
     pub fn exempt(&self, table: Gc<Table>) -> LuaResult<()> {
-        let kept = self.kept(Kept::Exempt);
-        let exempt = kept.get().as_table().map_or_else(|| self.new_table(0, 0), Ok)?;
-        kept.set(exempt.into());
-        self.set_named(exempt, "__mode", self.intern(b"k")?.into())?;
-        self.heap.set_metatable(exempt, Some(exempt));
+        let exempt = self.kept_weak_table(Kept::Exempt, "k")?;
         self.raw_set(exempt, table.into(), Value::TRUE)?;
         table.header.lower(FROZEN);
         Ok(())
     }
 
     fn is_exempt(&self, table: Gc<Table>) -> bool {
-        let exempt = self.kept(Kept::Exempt).get().as_table();
-        table == self.registry() || exempt.is_some_and(|set| !self.heap.get(set, table.into()).is_nil())
+        table == self.registry() || !self.kept_entry(Kept::Exempt, table.into()).is_nil()
     }
 }

@@ -38,6 +38,7 @@ mod request;
 mod special;
 mod stack;
 mod text;
+mod weak;
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -46,7 +47,7 @@ use std::ptr::{self, NonNull};
 pub(crate) use builtin::builtin;
 pub use builtin::{Builtin, Intrinsic, YIELD};
 pub use coroutine::CoroutineStatus;
-pub use debug::Level;
+pub use debug::{FunctionFacts, Level};
 pub use error::{LuaResult, Raised, Status};
 pub use frames::Frame;
 pub use guard::from_c;
@@ -114,7 +115,7 @@ pub struct Vm {
     /// While a message handler runs: how large its thread's stack may become.
     handler_capacity: Cell<Option<usize>>,
     finalizing: Cell<bool>,
-    /// A hook has yielded, or a thread is continuing from where one did.
+    /// The running hook has yielded.
     hook_yield: Cell<bool>,
     /// Collect, and move the stack, at every chance.
     stress: bool,
@@ -207,8 +208,8 @@ impl Vm {
     /// # Safety
     /// As for [`Vm::close`].
     pub unsafe fn free(vm: NonNull<Self>) {
-        // SAFETY: the caller's contract. A copy of the allocator outlives the
-        // heap, and frees the block that held it.
+        // SAFETY: the caller's contract. The host's function and data are copied out of the heap, so
+        // they can free the block that held it.
         unsafe {
             let allocator = vm.as_ref().heap.allocator;
             let (function, data) = (allocator.function.get(), allocator.data.get());
@@ -240,10 +241,9 @@ impl Vm {
         unsafe { self.heap.roots.main_thread.get().unwrap_unchecked() }
     }
 
-    /// Whoever replaces the registry must replace it with a table.
     #[inline(always)]
     pub fn registry(&self) -> Gc<Table> {
-        // SAFETY: see above.
+        // SAFETY: `populate` stores a table there, and the C API replaces it only by another.
         unsafe { self.heap.roots.registry.get().cast() }
     }
 

@@ -5,6 +5,7 @@
 
 use super::{LuaResult, Stack, Vm};
 use crate::bytecode::Opcode;
+use crate::c_text::Address;
 use crate::heap::table::WATCHED;
 use crate::heap::{Gc, KeySource, Metamethod, StoreError, Table, Value};
 use crate::number;
@@ -250,13 +251,7 @@ impl Stack<'_> {
             let text = value.as_boolean().map_or("nil", |boolean| if boolean { "true" } else { "false" });
             return Ok(vm.intern(text.as_bytes())?.into());
         };
-        let mut text = std::io::Cursor::new([0; 32]);
-        // The longest text has 28 bytes.
-        let _ = match address {
-            0 => std::io::Write::write_fmt(&mut text, format_args!("{}: (nil)", value.type_name())),
-            _ => std::io::Write::write_fmt(&mut text, format_args!("{}: {address:#x}", value.type_name())),
-        };
-        Ok(vm.intern(&text.get_ref()[..text.position() as usize])?.into())
+        Ok(vm.join(&[&value.type_name(), &": ", &Address(address)])?.into())
     }
 }
 

@@ -79,18 +79,8 @@ impl Vm {
 
     /// Starts to keep notes, for the rest of the state's life.
     pub fn enable_specials(&self) -> LuaResult<()> {
-        for (kept, mode) in [(Kept::SpecialOwners, "kv"), (Kept::SpecialNotes, "k")] {
-            if self.kept(kept).get().is_nil() {
-                let table = self.allocating(|heap| {
-                    let (table, key) = (heap.new_table(0, 1)?, heap.intern(b"__mode")?);
-                    heap.set(table, key.into(), heap.intern(mode.as_bytes())?.into())
-                        .or(Err(crate::memory::OutOfMemory))?;
-                    Ok(table)
-                })?;
-                self.heap.set_metatable(table, Some(table));
-                self.kept(kept).set(table.into());
-            }
-        }
+        self.kept_weak_table(Kept::SpecialOwners, "kv")?;
+        self.kept_weak_table(Kept::SpecialNotes, "k")?;
         self.jit.specials_enabled();
         Ok(())
     }
@@ -114,20 +104,11 @@ impl Vm {
         else {
             return Ok(());
         };
-        Err(self
-            .fail_at(lua_frame(self.running()), &[&"attempt to assign to read-only variable '", &name, &"'"]))
+        Err(self.fail_at(
+            Frame::nearest_lua(self.running()),
+            &[&"attempt to assign to read-only variable '", &name, &"'"],
+        ))
     }
-
-    pub(super) fn forget_notes(&self, thread: Gc<Thread>) {
-        if let Some(notes) = self.kept(Kept::SpecialNotes).get().as_table() {
-            // Clearing a key allocates nothing.
-            let _ = self.heap.set(notes, thread.into(), Value::NIL);
-        }
-    }
-}
-
-fn lua_frame(thread: Gc<Thread>) -> Option<Frame> {
-    Frame::all(thread).find(|frame| frame.prototype().is_some())
 }
 
 fn item(table: Gc<Table>, index: usize) -> Value {
@@ -145,8 +126,8 @@ impl Stack<'_> {
 
     /// A shared coroutine runs in many requests, and sees only the notes that it made in this one.
     fn notes(self) -> Option<Gc<Table>> {
-        let entry = |kept| Some(self.vm.heap.get(self.vm.kept(kept).get().as_table()?, self.thread.into()));
-        entry(Kept::SpecialNotes)?.as_table().filter(|_| entry(Kept::SpecialOwners) == Some(self.owner()))
+        let entry = |kept| self.vm.kept_entry(kept, self.thread.into());
+        entry(Kept::SpecialNotes).as_table().filter(|_| entry(Kept::SpecialOwners) == self.owner())
     }
 
     fn note(self, note: Note) -> Value {
@@ -184,7 +165,7 @@ impl Stack<'_> {
     pub fn note_match(self, found: Option<(std::ops::Range<usize>, usize)>) -> LuaResult<()> {
         let vm = self.vm;
         let keeps = |frame: &Frame| frame.prototype().is_some_and(|prototype| vm.keeps_matches(prototype));
-        let Some(frame) = lua_frame(self.thread).filter(keeps) else { return Ok(()) };
+        let Some(frame) = Frame::nearest_lua(self.thread).filter(keeps) else { return Ok(()) };
         let mark = |is_marked| {
             let base = original_base(frame.slots());
             Link::of(base).with_mark(is_marked).store(base);
@@ -211,7 +192,7 @@ impl Stack<'_> {
 
     /// That of the nearest Lua caller. It stays alive until the next search.
     pub fn last_match<'a>(self) -> Option<LastMatch<'a>> {
-        let frame = lua_frame(self.thread).filter(|frame| frame.link().has_mark())?;
+        let frame = Frame::nearest_lua(self.thread).filter(|frame| frame.link().has_mark())?;
         let record =
             self.record_below(frame.base.0 + 1).filter(|&record| offset(record, BASE) == frame.base.0)?;
         Some(LastMatch {

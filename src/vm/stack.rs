@@ -208,7 +208,7 @@ impl<'a> Stack<'a> {
         self.vm.heap.close_upvalues(thread, thread.bottom());
         thread.base.set(thread.bottom());
         thread.top.set(thread.bottom());
-        self.vm.forget_notes(thread);
+        self.vm.clear_kept_entry(Kept::SpecialNotes, thread.into());
         thread.state.set(ThreadState::Idle);
         thread.failure.set(Status::Ok as u8);
     }
@@ -239,7 +239,7 @@ impl<'a> Stack<'a> {
         vm.heap.touch(thread);
         let Some(capacity) = self.capacity_for(count) else {
             return Err(match vm.handler_capacity.get() {
-                Some(_) => vm.raise(Status::Handler, vm.kept(Kept::HandlerMessage).get()),
+                Some(_) => vm.handler_failed(),
                 None => vm.fail(&[&"stack overflow"]),
             });
         };

@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
+use std::io::{Cursor, Write};
 use std::mem::ManuallyDrop;
 
 use super::{LuaResult, Vm};
+use crate::c_text::Address;
 use crate::heap::{Gc, Heap, LuaString, STRING_LIMIT};
 use crate::memory::List;
 use crate::number;
@@ -59,6 +61,15 @@ impl Piece for usize {
 impl Piece for i32 {
     fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
         f64::from(*self).append_to(buffer)
+    }
+}
+
+impl Piece for Address {
+    fn append_to(&self, buffer: &mut Buffer) -> LuaResult<()> {
+        let mut text = Cursor::new([0; 18]);
+        // An address has at most 16 digits.
+        let _ = write!(text, "{self}");
+        buffer.push(&text.get_ref()[..text.position() as usize])
     }
 }
 

@@ -17,7 +17,7 @@ unsafe extern "C" fn report_panic(thread: *mut Thread) -> c_int {
     unsafe {
         let message = lua_tolstring(State::of(Stack::from_raw(thread)), Index::TOP, None).bytes();
         let format = c"PANIC: unprotected error in call to Lua API (%s)\n";
-        libc::fprintf(crate::stdlib::standard_stream(2), format.as_ptr(), message.as_ptr());
+        libc::fprintf(crate::stdlib::system::standard_stream(2), format.as_ptr(), message.as_ptr());
     }
     0
 }

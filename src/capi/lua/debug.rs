@@ -6,15 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::capi::{Index, State, Text};
 use crate::chunk_name::{RUNTIME_WIDTH, shorten};
 use crate::heap::{Gc, Prototype, Value};
-use crate::vm::{DebugRecord, Frame, HookFunction, Level, LuaResult, Stack, Vm};
+use crate::vm::{DebugRecord, Frame, FunctionFacts, HookFunction, Level, LuaResult, Stack, Vm};
 
 pub type lua_Hook = Option<HookFunction>;
 
 /// Makes `record` refer to the call at `level`, where 0 is the running one. Returns 0 if there is none.
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_getstack(L: State, level: c_int, record: &mut DebugRecord) -> c_int {
-    let level =
-        usize::try_from(level).map_or(Some(Level::Replaced), |level| Level::at(L.stack().thread, level));
+    let level = Level::at_signed(L.stack().thread, level);
     level.map(|level| record.i_ci = level.token()).is_some().into()
 }
 
@@ -22,18 +21,10 @@ fn frame_of(stack: Stack, record: &DebugRecord) -> Option<Frame> {
     Level::from_token(stack.thread, record.i_ci).frame()
 }
 
-/// `function` is nil for a call that a tail call replaced.
 fn describe_source(record: &mut DebugRecord, function: Value) {
-    let prototype = function.as_closure().map(|closure| closure.prototype);
-    let origin = prototype.as_ref().map(|prototype| &prototype.origin);
-    let (what, source): (&CStr, _) = match origin {
-        Some(origin) => (if origin.first_line == 0 { c"main" } else { c"Lua" }, origin.chunk_name.bytes()),
-        None if function.is_nil() => (c"tail", c"=(tail call)".to_bytes()),
-        None => (c"C", c"=[C]".to_bytes()),
-    };
+    let FunctionFacts { what, source, first_line, last_line, .. } = FunctionFacts::of(function);
     (record.what, record.source) = (what.as_ptr(), source.as_ptr().cast());
-    (record.linedefined, record.lastlinedefined) =
-        origin.map_or((-1, -1), |origin| (origin.first_line as c_int, origin.last_line as c_int));
+    (record.linedefined, record.lastlinedefined) = (first_line, last_line);
     for (target, &byte) in record.short_src.iter_mut().zip(shorten(source, RUNTIME_WIDTH).iter().chain(&[0]))
     {
         *target = byte as c_char;
@@ -73,10 +64,7 @@ pub extern "C" fn lua_getinfo(L: State, what: Text, record: &mut DebugRecord) ->
             match letter {
                 b'S' => describe_source(record, function),
                 b'l' => record.currentline = frame.and_then(Frame::line).map_or(-1, |line| line as c_int),
-                b'u' => {
-                    let of_native = function.as_native().map_or(0, |native| native.upvalues().len());
-                    record.nups = closure.map_or(of_native, |closure| closure.upvalues().len()) as c_int;
-                }
+                b'u' => record.nups = FunctionFacts::of(function).upvalues,
                 b'n' if function.is_nil() => (record.name, record.namewhat) = (c"".as_ptr(), c"".as_ptr()),
                 b'n' => describe_name(record, frame),
                 _ => known &= b"fL".contains(letter),

@@ -35,8 +35,7 @@ pub extern "C" fn lua_isnumber(L: State, index: Index) -> c_int {
 /// Whether the value is a string or a number.
 #[unsafe(no_mangle)]
 pub extern "C" fn lua_isstring(L: State, index: Index) -> c_int {
-    let value = index.get(L.stack());
-    (value.as_string().is_some() || value.is_number()).into()
+    index.get(L.stack()).is_text().into()
 }
 
 /// Whether the value is a function that is not written in Lua.

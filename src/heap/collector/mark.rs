@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{Safety, Work};
-use crate::chunk_name::before_zero;
+use crate::c_text::before_zero;
 use crate::heap::large::block_of;
 use crate::heap::table::LARGE;
 use crate::heap::{

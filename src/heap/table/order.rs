@@ -84,6 +84,12 @@ impl Gc<Table> {
         entry
     }
 
+    /// Every key and value, for a caller that leaves the table as it is meanwhile.
+    pub fn entries(self) -> impl Iterator<Item = (Value, Value)> {
+        let found = std::iter::successors(self.first_entry(), move |entry| self.entry_from(entry.0));
+        found.map(|(_, key, value)| (key, value))
+    }
+
     pub(super) fn skip_at_most(self, position: Position) {
         self.header.word.set(self.header.word.get().min(position.0));
         if self.header.word.get() < WORTH_SKIPPING {

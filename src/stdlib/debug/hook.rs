@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::subject;
-use crate::heap::{Gc, Table, Thread, Value};
+use crate::heap::{Thread, Value};
 use crate::stdlib::system::c_string;
-use crate::vm::{DebugRecord, HookEvent, HookFunction, Kept, LuaResult, Stack, Vm, from_c};
+use crate::vm::{DebugRecord, HookEvent, HookFunction, Kept, LuaResult, Stack, from_c};
 
 const EVENT_NAMES: [&str; 5] = ["call", "return", "line", "count", "tail return"];
 const MASK_LETTERS: [(u8, HookEvent); 3] =
@@ -13,10 +13,6 @@ const MASK_LETTERS: [(u8, HookEvent); 3] =
 
 /// A function may have several addresses, but a static holds one.
 static HOOK: HookFunction = call_lua_hook;
-
-fn lua_hook(vm: &Vm, thread: Gc<Thread>) -> Value {
-    vm.kept(Kept::Hooks).get().as_table().map(|hooks| vm.heap.get(hooks, thread.into())).into()
-}
 
 unsafe extern "C" fn call_lua_hook(thread: *mut Thread, record: *mut DebugRecord) {
     // SAFETY: the VM passes a live thread and record, and this frame owns nothing.
@@ -28,17 +24,10 @@ unsafe extern "C" fn call_lua_hook(thread: *mut Thread, record: *mut DebugRecord
 
 fn report(stack: Stack, event: usize, line: i32) -> LuaResult<()> {
     let name = stack.vm.intern(EVENT_NAMES.get(event).unwrap_or(&"?").as_bytes())?;
-    match lua_hook(stack.vm, stack.thread) {
+    match stack.vm.kept_entry(Kept::Hooks, stack.thread.into()) {
         Value::NIL => Ok(()),
         hook => stack.call_one(hook, [name.into(), (line >= 0).then_some(line).into()]).map(drop),
     }
-}
-
-fn hooks(vm: &Vm) -> LuaResult<Gc<Table>> {
-    let hooks = vm.kept(Kept::Hooks).get().as_table().map_or_else(|| vm.new_table(0, 0), Ok)?;
-    vm.kept(Kept::Hooks).set(hooks.into());
-    vm.heap.set_metatable(hooks, Some(hooks));
-    vm.set_named(hooks, "__mode", vm.intern(b"k")?.into()).map(|()| hooks)
 }
 
 pub fn set(stack: Stack) -> LuaResult<usize> {
@@ -52,7 +41,7 @@ pub fn set(stack: Stack) -> LuaResult<usize> {
             mask |= u8::from(letters.contains(&letter)) << event as u8;
         }
     }
-    stack.vm.raw_set(hooks(stack.vm)?, thread.into(), stack.get(first))?;
+    stack.vm.raw_set(stack.vm.kept_weak_table(Kept::Hooks, "k")?, thread.into(), stack.get(first))?;
     thread.set_hook(Some(HOOK), mask, count);
     Ok(0)
 }
@@ -61,7 +50,7 @@ pub fn get(stack: Stack) -> LuaResult<usize> {
     let (thread, mut letters) = (subject(stack).0, stack.vm.buffer());
     match thread.hook_function() {
         Some(hook) if !std::ptr::fn_addr_eq(hook, HOOK) => stack.push(stack.vm.intern(b"external hook")?)?,
-        _ => stack.push(lua_hook(stack.vm, thread))?,
+        _ => stack.push(stack.vm.kept_entry(Kept::Hooks, thread.into()))?,
     }
     for (letter, event) in MASK_LETTERS {
         if thread.hook_mask.load(Relaxed) & 1 << event as u8 != 0 {

@@ -1,17 +1,18 @@
 //! `debug.getinfo`.
 
-use super::{level_at, subject};
-use crate::chunk_name::{RUNTIME_WIDTH, before_zero, shorten};
+use super::subject;
+use crate::c_text::before_zero;
+use crate::chunk_name::{RUNTIME_WIDTH, shorten};
 use crate::heap::{Gc, Table, Value};
 use crate::number;
 use crate::stdlib::system::c_string;
-use crate::vm::{Frame, LuaResult, Stack, Vm};
+use crate::vm::{Frame, FunctionFacts, Level, LuaResult, Stack, Vm};
 
 pub fn get(stack: Stack) -> LuaResult<usize> {
     let (vm, (thread, first)) = (stack.vm, subject(stack));
     let options = stack.optional_string(first + 1)?.map_or(c"flnSu", c_string).to_bytes();
     let (frame, function) = match Vm::to_number(stack.get(first)) {
-        Some(level) => match level_at(thread, number::truncate(level)) {
+        Some(level) => match Level::at_signed(thread, number::truncate(level) as i32) {
             Some(level) => (level.frame(), level.frame().map(Frame::function).into()),
             None => return stack.give(Value::NIL),
         },
@@ -30,9 +31,7 @@ pub fn get(stack: Stack) -> LuaResult<usize> {
         info.set("currentline", frame.and_then(Frame::line).map_or(-1, |line| line as i32))?;
     }
     if options.contains(&b'u') {
-        let count = function.as_closure().map(|closure| closure.upvalues().len());
-        let count = count.or(function.as_native().map(|native| native.upvalues().len()));
-        info.set("nups", Value::count(count.unwrap_or(0)))?;
+        info.set("nups", FunctionFacts::of(function).upvalues)?;
     }
     if options.contains(&b'n') {
         let called = frame.and_then(Frame::name);
@@ -63,20 +62,12 @@ impl Info<'_> {
     }
 
     fn add_source(&self) -> LuaResult<()> {
-        let (source, first, last, what): (&[u8], _, _, &[u8]) = match self.function.as_closure() {
-            Some(closure) => {
-                let origin = &closure.prototype.origin;
-                let what: &[u8] = if origin.first_line == 0 { b"main" } else { b"Lua" };
-                (origin.chunk_name.bytes(), origin.first_line as i32, origin.last_line as i32, what)
-            }
-            None if self.function.is_nil() => (b"=(tail call)", -1, -1, b"tail"),
-            None => (b"=[C]", -1, -1, b"C"),
-        };
+        let FunctionFacts { what, source, first_line, last_line, .. } = FunctionFacts::of(self.function);
         self.set("source", self.vm.intern(before_zero(source))?)?;
         self.set("short_src", self.vm.intern(&shorten(source, RUNTIME_WIDTH))?)?;
-        self.set("linedefined", first)?;
-        self.set("lastlinedefined", last)?;
-        self.set("what", self.vm.intern(what)?)
+        self.set("linedefined", first_line)?;
+        self.set("lastlinedefined", last_line)?;
+        self.set("what", self.vm.intern(what.to_bytes())?)
     }
 
     fn add_lines(&self) -> LuaResult<()> {

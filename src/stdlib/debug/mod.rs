@@ -3,7 +3,7 @@
 mod hook;
 mod info;
 
-use super::system::write_standard;
+use super::system::{standard_stream, write_standard};
 use crate::compiler::Input;
 use crate::heap::{Gc, Thread, Value};
 use crate::number;
@@ -35,13 +35,8 @@ fn subject(stack: Stack) -> (Gc<Thread>, usize) {
     stack.get(1).as_thread().map_or((stack.thread, 1), |thread| (thread, 2))
 }
 
-/// As in 5.1, a negative level reads as a tail call.
-fn level_at(thread: Gc<Thread>, level: i64) -> Option<Level> {
-    usize::try_from(level as i32).map_or(Some(Level::Replaced), |level| Level::at(thread, level))
-}
-
 fn check_level(stack: Stack, thread: Gc<Thread>, position: usize) -> LuaResult<Level> {
-    level_at(thread, stack.check_integer(position)?)
+    Level::at_signed(thread, stack.check_int(position)?)
         .ok_or_else(|| stack.bad_argument(position, &[&"level out of range"]))
 }
 
@@ -112,7 +107,7 @@ fn set_metatable(stack: Stack) -> LuaResult<usize> {
 fn traceback(stack: Stack) -> LuaResult<usize> {
     let ((thread, first), mut text) = (subject(stack), stack.vm.buffer());
     if let Some(message) = stack.try_get(first) {
-        if !message.is_number() && message.as_string().is_none() {
+        if !message.is_text() {
             return stack.give(message);
         }
         text.push_all(&[&stack.check_string(first)?, &"\n"])?;
@@ -128,7 +123,7 @@ fn prompt(stack: Stack) -> LuaResult<usize> {
     loop {
         stack.resize(0)?;
         write_standard(2, &[b"lua_debug> "]);
-        let line = super::io::read_line(stack, || Ok(super::standard_stream(0)))?.as_string();
+        let line = super::io::read_line(stack, || Ok(standard_stream(0)))?.as_string();
         let Some(line) = line.filter(|line| line.bytes() != b"cont") else { return Ok(0) };
         stack.push(line)?;
         let run = || {

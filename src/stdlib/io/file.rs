@@ -5,8 +5,7 @@
 //! library compares with its own reference to that metatable.
 
 use crate::heap::{Gc, Table, Userdata, Value};
-use crate::stdlib::standard_stream;
-use crate::stdlib::system::{OsError, give_outcome};
+use crate::stdlib::system::{OsError, give_outcome, standard_stream};
 use crate::vm::{Kept, LuaResult, Stack, Vm};
 
 pub type Stream = *mut libc::FILE;

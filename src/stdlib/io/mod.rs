@@ -9,7 +9,8 @@ use file::File;
 pub use file::would_forge_file;
 pub use read::read_line;
 
-use super::system::{OsError, c_string, give_outcome};
+use super::system::{OsError, c_string, give_outcome, standard_stream};
+use crate::c_text::Address;
 use crate::heap::{Gc, Table, Value};
 use crate::number;
 use crate::vm::{Builtin, Kept, LuaResult, Stack, builtin};
@@ -66,7 +67,7 @@ pub fn open(stack: Stack) -> LuaResult<usize> {
     stack.register_in(module, &[("popen", builtin!(|stack| open_with(stack, open_pipe)))], pipes)?;
     for (descriptor, name) in ["stdin", "stdout", "stderr"].into_iter().enumerate() {
         // A stream that the host has set to null gives a closed file.
-        let _ = File::push(stack, standard, || super::standard_stream(descriptor))?;
+        let _ = File::push(stack, standard, || standard_stream(descriptor))?;
         vm.set_named(module, name, stack.peek(0))?;
         if descriptor < Direction::Output as usize {
             vm.raw_set(files, Value::count(descriptor + 1), stack.peek(0))?;
@@ -136,7 +137,7 @@ fn default_file(stack: Stack, direction: Direction) -> LuaResult<File> {
 fn choose_default(stack: Stack, direction: Direction) -> LuaResult<usize> {
     let choice = stack.get(1);
     if !choice.is_nil() {
-        let file = if choice.is_number() || choice.as_string().is_some() {
+        let file = if choice.is_text() {
             open_argument(stack, if direction == Direction::Input { c"r" } else { c"w" })?
         } else {
             File::open_argument(stack)?
@@ -176,10 +177,7 @@ fn describe(stack: Stack) -> LuaResult<usize> {
     let Some(stream) = File::argument(stack)?.try_stream() else {
         return stack.give(stack.vm.intern(b"file (closed)")?);
     };
-    let mut text = [0u8; 32];
-    // SAFETY: the call writes no more than the given length, and the format takes one pointer.
-    unsafe { libc::snprintf(text.as_mut_ptr().cast(), text.len(), c"file (%p)".as_ptr(), stream) };
-    stack.give(stack.vm.intern(crate::chunk_name::before_zero(&text))?)
+    stack.give(stack.vm.join(&[&"file (", &Address(stream.addr()), &")"])?)
 }
 
 /// Writes the arguments from `first` on. After a failure it only checks their types.

@@ -127,7 +127,7 @@ fn push_opener(stack: Stack, name: Gc<LuaString>) -> LuaResult<Value> {
         if found.is_function() {
             return Ok(found);
         }
-        if found.is_number() || found.as_string().is_some() {
+        if found.is_text() {
             attempts.push(stack.check_string(stack.count())?.bytes())?;
         }
         stack.pop(1);

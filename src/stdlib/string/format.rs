@@ -1,6 +1,6 @@
 //! `string.format`, with the results that 5.1 gets from glibc on x86-64.
 
-use crate::chunk_name::before_zero;
+use crate::c_text::before_zero;
 use crate::number::{self, Notation};
 use crate::vm::{Buffer, LuaResult, Stack};
 

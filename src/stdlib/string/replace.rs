@@ -18,7 +18,7 @@ enum Replacement<'a> {
 impl Replacement<'_> {
     fn from_argument(stack: Stack) -> LuaResult<Self> {
         let value = stack.get(3);
-        if value.as_string().is_some() || value.is_number() {
+        if value.is_text() {
             let text = stack.check_string(3)?.bytes();
             Ok(if text.contains(&b'%') { Self::Template(text) } else { Self::Plain(text) })
         } else if value.is_function() {

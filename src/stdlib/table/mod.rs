@@ -52,11 +52,6 @@ fn movable_items<'a>(
     stack.vm.heap.rearrange(table).ok()?.get((first - 1) as usize..last as usize)
 }
 
-fn entries(table: Gc<Table>) -> impl Iterator<Item = (Value, Value)> {
-    std::iter::successors(table.first_entry(), move |entry| table.entry_from(entry.0))
-        .map(|(_, key, value)| (key, value))
-}
-
 fn concat(stack: Stack) -> LuaResult<usize> {
     let separator = stack.optional_string(2)?.map_or(&[][..], Gc::bytes);
     let (heap, table) = (&stack.vm.heap, stack.check_table(1)?);
@@ -130,5 +125,5 @@ fn for_each_item(stack: Stack) -> LuaResult<usize> {
 fn largest_key(stack: Stack) -> LuaResult<usize> {
     let table = stack.check_table(1)?;
     stack.work(table.extent())?;
-    stack.give(Value::number(entries(table).filter_map(|(key, _)| key.as_number()).fold(0.0, f64::max)))
+    stack.give(Value::number(table.entries().filter_map(|(key, _)| key.as_number()).fold(0.0, f64::max)))
 }

@@ -1,6 +1,6 @@
 //! `table.insert` and `table.remove`.
 
-use super::{check_writable, entries, key, movable_items};
+use super::{check_writable, key, movable_items};
 use crate::heap::{Gc, Table, Value};
 use crate::memory::List;
 use crate::vm::{LuaResult, Stack};
@@ -45,7 +45,7 @@ fn shift_by_key(
     let mut indices = List::new(vm.heap.allocator);
     vm.allocating(|_| {
         indices.clear();
-        let all = entries(table).filter_map(|(key, _)| key.as_int32()).map(i64::from);
+        let all = table.entries().filter_map(|(key, _)| key.as_int32()).map(i64::from);
         all.filter(|index| (first..=last).contains(index)).try_for_each(|index| indices.push(index))
     })?;
     indices.sort_unstable_by_key(|index| -step * index);

@@ -97,9 +97,7 @@ impl Vm {
     /// Charges the time since the last sample to the running code, less its innermost `skipped` frames.
     #[cold]
     fn sample(&self, skipped: usize) {
-        let threads = std::iter::successors(Some(self.running()), |thread| thread.resumer.get());
-        let threads = threads.take(self.resume_depth.get() as usize + 1);
-        let mut frames = threads.flat_map(Frame::all).skip(skipped).peekable();
+        let mut frames = Frame::in_progress(self).skip(skipped).peekable();
         let mut time = self.profiler.take_elapsed();
         // With no frame, the time was the host's own.
         let Some(innermost) = frames.peek() else { return };

@@ -1,14 +1,13 @@
 //! Which function a frame runs, and what a profile calls it.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::iter::successors;
 
 use super::profile::Identity;
 use crate::chunk_name::{RUNTIME_WIDTH, shorten};
 use crate::heap::{Gc, Table, Value};
-use crate::memory::{List, OutOfMemory};
+use crate::memory::{List, OutOfMemory, append_formatted};
 use crate::printable::plain;
-use crate::syntax::{append_formatted, function_name};
+use crate::syntax::function_name;
 use crate::vm::{Frame, Vm};
 
 /// How many fields of a table are searched for a function, and how many bytes of a name are kept.
@@ -38,8 +37,7 @@ pub fn identify(frame: Frame) -> Identity {
 
 /// The fields of `table` that have names.
 fn fields<'a>(table: Gc<Table>) -> impl Iterator<Item = (&'a [u8], Value)> {
-    let entries = successors(table.first_entry(), move |entry| table.entry_from(entry.0));
-    entries.take(SEARCH_LIMIT).filter_map(|(_, key, value)| Some((key.as_string()?.bytes(), value)))
+    table.entries().take(SEARCH_LIMIT).filter_map(|(key, value)| Some((key.as_string()?.bytes(), value)))
 }
 
 /// The loaded module that has `function`, and its name there.

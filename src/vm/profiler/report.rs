@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::iter::successors;
 
 use super::profile::Profile;
-use crate::memory::{List, OutOfMemory};
-use crate::syntax::append_formatted;
+use crate::memory::{List, OutOfMemory, append_formatted};
 
 /// How many functions and lines a summary lists.
 const HOTTEST: usize = 15;

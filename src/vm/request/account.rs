@@ -174,8 +174,7 @@ impl Vm {
             Some(Stop::Allocation) => "allocation budget exceeded",
             _ => "interrupted",
         };
-        let raised =
-            self.fail_at(Frame::all(self.running()).find(|frame| frame.prototype().is_some()), &[&text]);
+        let raised = self.fail_at(Frame::nearest_lua(self.running()), &[&text]);
         self.insist_on_stop();
         raised
     }
@@ -197,12 +196,10 @@ impl Vm {
 
     /// Native code has caught an error. An interrupt outside requests ends with the last Lua frame.
     pub(in crate::vm) fn after_catch(&self) {
-        if self.requests.plain_stop.get().is_some() {
-            let threads = std::iter::successors(Some(self.running()), |thread| thread.resumer.get());
-            let mut frames = threads.take(self.resume_depth.get() as usize + 1).flat_map(Frame::all);
-            if frames.all(|frame| frame.prototype().is_none()) {
-                self.requests.plain_stop.set(None);
-            }
+        if self.requests.plain_stop.get().is_some()
+            && Frame::in_progress(self).all(|frame| frame.prototype().is_none())
+        {
+            self.requests.plain_stop.set(None);
         }
     }
 

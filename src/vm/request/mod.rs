@@ -201,10 +201,7 @@ impl Stack<'_> {
         if thread.has_hook() {
             thread.set_hook(None, 0, 0);
         }
-        if let Some(hooks) = vm.kept(Kept::Hooks).get().as_table() {
-            // Clearing a key allocates nothing.
-            let _ = vm.heap.set(hooks, thread.into(), Value::NIL);
-        }
+        vm.clear_kept_entry(Kept::Hooks, thread.into());
         super::hooks::inherit(vm.main_thread(), thread);
         Ok(true)
     }
