@@ -102,13 +102,17 @@ impl Lua {
     }
 }
 
-/// Keeps the end of a `#!` line, so that line numbers stay right.
+/// Source text keeps the end of a `#!` line, so that its line numbers stay right.
 fn without_preamble(source: &[u8]) -> &[u8] {
     let source = source.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(source);
     if !source.starts_with(b"#!") {
         return source;
     }
-    &source[memchr::memchr2(b'\n', b'\r', source).unwrap_or(source.len())..]
+    let rest = &source[memchr::memchr2(b'\n', b'\r', source).unwrap_or(source.len())..];
+    match rest {
+        [b'\n', dump @ ..] | [b'\r', b'\n', dump @ ..] if dump.first() == Some(&DUMP_MARK) => dump,
+        text => text,
+    }
 }
 
 impl Chunk<'_> {

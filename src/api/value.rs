@@ -8,6 +8,7 @@ use super::context::Context;
 use super::failure::Failure;
 use super::handle::Handle;
 use super::{AnyUserData, Error, Function, IntoLua, LuaString, Raw, Result, Table, Thread};
+use crate::c_text::Address;
 use crate::heap::Type;
 
 /// The type of a whole Lua number.
@@ -21,7 +22,7 @@ pub struct LightUserData(pub *mut c_void);
 
 // SAFETY: nothing in this crate follows the pointer.
 unsafe impl Send for LightUserData {}
-// SAFETY: see above.
+// SAFETY: a shared reference gives only a copy of the address.
 unsafe impl Sync for LightUserData {}
 
 /// Any Lua value. `==` is Lua's `rawequal`.
@@ -197,7 +198,7 @@ impl Value {
             (Some(handle), ..) => handle.display(),
             (_, Some(number), _) => Ok(String::from_utf8_lossy(&crate::number::format(number)).into_owned()),
             (.., Self::Boolean(boolean)) => Ok(boolean.to_string()),
-            (.., Self::LightUserData(pointer)) => Ok(format!("userdata: {:p}", pointer.0)),
+            (.., Self::LightUserData(pointer)) => Ok(format!("userdata: {}", Address(pointer.0.addr()))),
             (.., Self::Error(error)) => Ok(error.to_string()),
             _ => Ok("nil".into()),
         }

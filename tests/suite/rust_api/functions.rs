@@ -10,6 +10,24 @@ use perilune::{
 use super::{assert_fails, cause, eval, function, panic_of, state};
 
 #[test]
+fn a_dump_loads_after_a_shebang_line() -> Result<()> {
+    let lua = state();
+    let dump = lua.load("return 7").into_function()?.dump(false);
+    for line in ["#!/usr/bin/env perilune\n", "#!/usr/bin/env perilune\r\n"] {
+        assert_eq!(lua.load([line.as_bytes(), &dump].concat()).call::<i32>(())?, 7);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_null_pointer_shows_as_it_does_in_lua() -> Result<()> {
+    let shown: String = state().load("return tostring(...)").call(perilune::Value::NULL)?;
+    assert_eq!(shown, "userdata: (nil)");
+    assert_eq!(perilune::Value::NULL.to_string()?, shown);
+    Ok(())
+}
+
+#[test]
 fn chunks_load_as_people_save_them() -> Result<()> {
     let lua = state();
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
