@@ -181,7 +181,7 @@ impl Heap {
     /// Gives up a part of `size` bytes that only its owner pointed to.
     #[inline]
     pub(super) fn discard(&self, part: Gc<Header>, size: usize) {
-        if size > SMALL_LIMIT {
+        if size > SMALL_LIMIT || self.unpaged.get() {
             self.large.all.borrow_mut()[prefix_of(part).index.get()] = None;
             self.free_large(part);
         } else {

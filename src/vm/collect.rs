@@ -34,8 +34,7 @@ impl Vm {
         }
         self.advance_collector(Safety::SafePoint);
         if self.stress {
-            // A stack that cannot move only makes the test weaker.
-            let _ = heap.resize_stack(self.running(), self.running().capacity());
+            heap.move_stack_for_stress(self.running());
         }
         let result = if self.finalizing.get() { Ok(()) } else { self.run_finalizers(FINALIZERS_PER_STEP) };
         result.inspect(|()| self.ask_to_finalize())
@@ -70,7 +69,7 @@ impl Vm {
         self.heap.pace.stopped.set(false);
         let bytes = kilobytes.saturating_add(1).saturating_mul(2048);
         let ended =
-            self.pausing(|| self.heap.collect_some(bytes, Safety::SafePoint, &|| self.forget_unmarked()));
+            self.pausing(|| self.heap.collect_on_request(bytes, &|| self.forget_unmarked()));
         self.run_finalizers(usize::MAX).map(|()| ended)
     }
 

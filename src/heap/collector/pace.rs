@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::Phase;
-use crate::heap::{Heap, Signal};
+use crate::heap::{Gc, Heap, Signal, Thread};
 use crate::memory::OutOfMemory;
 
 /// Bytes allocated between the steps of a collection.
@@ -43,6 +43,8 @@ pub struct Pace {
     overtime: Cell<usize>,
     /// Bytes of stacks and weak tables that this collection scanned, and the next will again.
     rescanned: Cell<usize>,
+    /// Whether the major collection that the program last stepped has ended, until it is told so.
+    stepped_has_ended: Cell<Option<bool>>,
     /// Some unclaimed upvalues are on no list.
     pub(super) lost_upvalues: Cell<bool>,
     /// `collectgarbage`'s settings.
@@ -79,6 +81,7 @@ impl Pace {
             baseline: zero(),
             overtime: zero(),
             rescanned: zero(),
+            stepped_has_ended: Cell::new(None),
             lost_upvalues: Cell::new(false),
             pause: Cell::new(200),
             step_multiplier: Cell::new(200),
@@ -125,6 +128,11 @@ impl Pace {
                 (bytes.saturating_mul(multiplier as usize) / 200).clamp(64, isize::MAX as usize) as isize
             }
         }
+    }
+
+    /// Whether nothing has been allocated, or avoided, since a wait for one byte.
+    fn awaits_any_allocation(&self) -> bool {
+        self.next_step.get() == self.allocated.get() + 1
     }
 
     fn wait(&self, bytes: usize) {
@@ -199,6 +207,7 @@ impl Heap {
             let left = self.sweep(budget);
             if left > 0 && self.collector.major.get() {
                 pace.baseline.set(pace.old_bytes());
+ pace.stepped_has_ended.update(|ended| ended.and(Some(true)));
             }
             return left;
         }
@@ -252,8 +261,15 @@ impl Heap {
         pace.wait(if lazy { pace.nursery() } else { STEP.max(pace.rescanned.get() / 2) });
     }
 
+    /// A step that the program asks for. It also reports an end that other steps have brought about.
+    pub fn collect_on_request(&self, bytes: usize, observer: Observer) -> bool {
+        let ended = self.pace.stepped_has_ended.get() == Some(true) || self.collect_some(bytes, Safety::SafePoint, observer);
+        self.pace.stepped_has_ended.set((!ended).then_some(false));
+        ended
+    }
+
     /// Does work worth `bytes` toward a major collection, and says whether that has ended.
-    pub fn collect_some(&self, bytes: usize, safety: Safety, observer: Observer) -> bool {
+    fn collect_some(&self, bytes: usize, safety: Safety, observer: Observer) -> bool {
         let (collector, budget) = (&self.collector, self.pace.budget(bytes));
         if !collector.major.get() {
             self.finish_collection(safety, observer);
@@ -280,6 +296,7 @@ impl Heap {
         self.finish_collection(safety, observer);
         self.start_marking(true);
         self.finish_collection(safety, observer);
+        self.pace.stepped_has_ended.set(None);
         self.pace.wait(self.pace.nursery());
     }
 
@@ -289,10 +306,21 @@ impl Heap {
         let collections = self.pace.collections.get();
         if self.collector.phase.get() != Phase::Idle && self.collector.major.get() || collections % 64 == 63 {
             self.collect_some(self.pace.in_use.get() / 16, safety, observer);
-        } else {
+        } else if !self.pace.awaits_any_allocation() {
             self.finish_collection(safety, observer);
             self.start_marking(collections % 64 == 31 && self.pace.in_use.get() < 1 << 20);
             self.finish_collection(safety, observer);
+        }
+        // A minor collection finds nothing new until something has been allocated.
+        self.pace.wait(1);
+    }
+
+    /// Stress mode's move of a stack. One that cannot move only makes the test weaker.
+    pub fn move_stack_for_stress(&self, thread: Gc<Thread>) {
+        let was_due = !self.pace.awaits_any_allocation();
+        // Without pages the old stack is freed at once, and leaves nothing to collect.
+        if self.resize_stack(thread, thread.capacity()).is_ok() && self.unpaged.get() && !was_due {
+            self.pace.wait(1);
         }
     }
 }
