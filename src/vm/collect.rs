@@ -68,8 +68,7 @@ impl Vm {
         }
         self.heap.pace.stopped.set(false);
         let bytes = kilobytes.saturating_add(1).saturating_mul(2048);
-        let ended =
-            self.pausing(|| self.heap.collect_on_request(bytes, &|| self.forget_unmarked()));
+        let ended = self.pausing(|| self.heap.collect_on_request(bytes, &|| self.forget_unmarked()));
         self.run_finalizers(usize::MAX).map(|()| ended)
     }
 

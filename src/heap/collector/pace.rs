@@ -207,7 +207,7 @@ impl Heap {
             let left = self.sweep(budget);
             if left > 0 && self.collector.major.get() {
                 pace.baseline.set(pace.old_bytes());
- pace.stepped_has_ended.update(|ended| ended.and(Some(true)));
+                pace.stepped_has_ended.update(|ended| ended.and(Some(true)));
             }
             return left;
         }
@@ -263,7 +263,8 @@ impl Heap {
 
     /// A step that the program asks for. It also reports an end that other steps have brought about.
     pub fn collect_on_request(&self, bytes: usize, observer: Observer) -> bool {
-        let ended = self.pace.stepped_has_ended.get() == Some(true) || self.collect_some(bytes, Safety::SafePoint, observer);
+        let ended = self.pace.stepped_has_ended.get() == Some(true)
+            || self.collect_some(bytes, Safety::SafePoint, observer);
         self.pace.stepped_has_ended.set((!ended).then_some(false));
         ended
     }
