@@ -3,7 +3,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SUBJECT := --lua $(RELEASE)/perilune --lib $(RELEASE)/libperilune.so
 WARNINGS := -Wall -Wextra -Werror
 
-.PHONY: all demo serve serve-load headers test differential exhaustive hosts crate lint bench
+.PHONY: all demo serve serve-load headers test differential exhaustive hosts docs crate lint bench
 
 all:
 	$(CARGO) build --release
@@ -51,6 +51,10 @@ exhaustive: all
 hosts: all
 	tests/hosts/check $(SUBJECT)
 	tests/install/check
+
+# The samples and links of the README and docs/.
+docs: $(RELEASE)/server
+	tests/docs/check $(RELEASE)
 
 # The optional features, and use from another crate.
 crate:

@@ -1,0 +1,2 @@
+-- Something to profile.
+repeat until os.clock() > 0.05
