@@ -69,6 +69,7 @@ lint:
 	luacheck --quiet .
 	ruff check
 	mypy
+	mypy benches/rust_api/run # apart, since benches/run has the same module name
 	shellcheck .ci/run fuzz/seed tests/rust_crate/check tests/install/check examples/server/load tests/stress/check
 	$(CC) $(WARNINGS) -fsyntax-only -D_GNU_SOURCE -Iinclude tests/stress/c/*.c benches/embed/*.c
 	$(CXX) $(WARNINGS) -fsyntax-only -Iinclude tests/stress/c/*.cpp
