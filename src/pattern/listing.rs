@@ -84,9 +84,8 @@ impl Program {
         for (number, &source) in (1..).zip(self.captures.iter()) {
             let event = match source {
                 CaptureSource::Text { start, end } if start == mark && end == mark => "is empty",
-                CaptureSource::Text { start, .. } | CaptureSource::Unfinished(start) if start == mark => {
-                    "starts"
-                }
+                CaptureSource::Text { start, .. } if start == mark => "starts",
+                CaptureSource::Unfinished(start) if start == mark => "starts, and is unfinished: an error",
                 CaptureSource::Text { end, .. } if end == mark => "has ended",
                 CaptureSource::Position(at) if at == mark => "is this position",
                 _ => continue,

@@ -177,4 +177,5 @@ fn listing_shows_the_search_and_the_steps() {
    5  accept
 "#;
     assert_eq!(compile(b"id=(%d+)&.-;").to_string(), expected);
+    assert!(compile(b"(a").to_string().contains("capture 1 starts, and is unfinished"));
 }
