@@ -8,11 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../install/luajit.c"
 #include "requests.h"
 
-int luaJIT_setmode(lua_State *L, int index, int mode);
-
-enum { ENGINE_OFF = 0, ENGINE_ON = 0x100 };
+enum { ENGINE_OFF = 0 };
 /* PR_SET_MDWE and PR_MDWE_REFUSE_EXEC_GAIN, which older headers lack. */
 enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
 
@@ -215,9 +214,26 @@ static void request_globals(lua_State *L) {
     CHECK_RUN(other, "return rate", 0, "1");
 }
 
+static int join(lua_State *L) {
+    lua_upvaluejoin(L, 1, 1, 2, 1);
+    return 0;
+}
+
+static void joined_upvalues(lua_State *L) {
+    lua_register(L, "join", join);
+    RUN(L, "local fixed, counter = 0, 0\n"
+           "local function get() return fixed end\n"
+           "local function bump() counter = counter + 1 end\n"
+           "join(bump, get)\n"
+           "local n = 0 for _ = 1, 1e5 do bump() n = n + (get() + fixed) / 2 end return n");
+    CHECK_AND_CLEAR(L, "5000050000");
+}
+
 int main(void) {
-    void (*const parts[])(lua_State *) = {refusal,            forking,      switching, stopping,
-                                          slices_keep_values, memory_limit, freezing,  request_globals};
+    void (*const parts[])(lua_State *) = {
+        refusal,      forking,  switching,       stopping,        slices_keep_values,
+        memory_limit, freezing, request_globals, joined_upvalues,
+    };
     /* A loop that cannot be stopped fails the test. */
     alarm(120);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {

@@ -298,6 +298,17 @@ case("setupvalue and setlocal change what compiled code took for constants", fun
   equal(sum, LATE - 1 + 500 + 60000)
 end)
 
+agree("setupvalue goes on changing a local that is never assigned", [[
+  local sum = 0
+  for i = 1, N do
+    local number, record = 1, { a = 1 }
+    local function get() return number, record end
+    debug.setupvalue(get, 1, 2)
+    debug.setupvalue(get, 2, i > LATE and "text" or record)
+    sum = sum + number + (record.a or 1000)
+  end
+  return sum]])
+
 case("a loop that waits for the collector ends", function()
   for _, make_garbage in ipairs({ function() local _ = {} end, function(i) local _ = "x" .. i end }) do
     local weak, turns = setmetatable({}, { __mode = "v" }), 0

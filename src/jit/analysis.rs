@@ -45,12 +45,13 @@ pub struct Loop {
     pub has_inner: bool,
 }
 
-/// A local that is assigned to and captured, so that it must always be in its stack slot.
+/// A local that a closure captures. If it can change, it must always be in its stack slot.
 #[derive(Clone)]
 pub struct SharedLocal {
     pub register: usize,
     pub scope: Range<usize>,
     pub name: Gc<LuaString>,
+    is_assigned: bool,
 }
 
 pub struct Analysis {
@@ -58,7 +59,7 @@ pub struct Analysis {
     pub loops: Vec<Loop>,
     /// Before each instruction. Named locals count as live, since a debugger can read them.
     pub live: Vec<RegisterSet>,
-    pub shared: Vec<SharedLocal>,
+    shared: Vec<SharedLocal>,
 }
 
 impl Analysis {
@@ -67,6 +68,14 @@ impl Analysis {
         let code: Vec<_> = instructions(prototype.code()).collect();
         let loops = find_loops(prototype, &code)?;
         Some(Self { loops, live: liveness(prototype, &code), shared: shared_locals(prototype, &code) })
+    }
+
+    /// The locals at `position` that can change through an upvalue. The debug library and the host
+    /// can change even one that the program never assigns, which ends the trust in constants.
+    pub fn shared_at(&self, position: usize, trusts_constants: bool) -> impl Iterator<Item = &SharedLocal> {
+        self.shared
+            .iter()
+            .filter(move |it| (it.is_assigned || !trusts_constants) && it.scope.contains(&position))
     }
 
     pub fn loop_at(&self, header: usize) -> Option<usize> {
@@ -187,14 +196,19 @@ fn shared_locals(prototype: Gc<Prototype>, code: &[(usize, Instruction)]) -> Vec
     for &(position, _) in code.iter().filter(|(_, instruction)| instruction.opcode == Opcode::Closure) {
         let upvalues =
             prototype.code()[position + 1].as_prototype().map_or(&[][..], |child| child.upvalues());
-        for upvalue in upvalues.iter().filter(|upvalue| upvalue.is_assigned) {
+        for upvalue in upvalues {
             let UpvalueSource::Register(register) = upvalue.source else { continue };
             // The scope of a `local function` starts after the instruction that captures it.
             let mut locals = prototype.locals().iter().filter(|local| local.register == register);
             let Some(local) = locals.find(|local| local.end as usize > position) else { continue };
             let (register, scope) = (usize::from(register), local.start as usize..local.end as usize);
             if !shared.iter().any(|known| known.register == register && known.scope == scope) {
-                shared.push(SharedLocal { register, scope, name: upvalue.name });
+                shared.push(SharedLocal {
+                    register,
+                    scope,
+                    name: upvalue.name,
+                    is_assigned: upvalue.is_assigned,
+                });
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::mem::offset_of;
 
-use super::Builder;
 use super::facts::{Effects, Fact};
+use super::{Builder, Frame};
 use crate::heap::Thread;
+use crate::jit::analysis::SharedLocal;
 use crate::jit::ir::{BlockId, End, Form, NodeId, Op, Place, Reason, Snapshot, SnapshotId, slot_offset};
 use crate::jit::types::Types;
 
@@ -78,7 +79,7 @@ pub fn slot_place(slot: usize) -> Place {
     Place { offset: slot_offset(slot), scale: 8, width: 8 }
 }
 
-impl Builder<'_, '_> {
+impl<'a> Builder<'a, '_> {
     pub fn slot_of(&self, register: u16) -> usize {
         self.frame().base + usize::from(register)
     }
@@ -117,8 +118,7 @@ impl Builder<'_, '_> {
 
     pub fn set_register(&mut self, register: u16, value: NodeId) -> Option<()> {
         let (frame, slot) = (self.frame(), self.slot_of(register));
-        let mut shared = frame.analysis.shared.iter();
-        let local = shared.find(|it| it.register == register.into() && it.scope.contains(&frame.position));
+        let local = self.shared_in(frame).find(|it| it.register == register.into());
         self.set_slot(slot, Slot::unstored(value));
         self.snapshot = None;
         if let Some(local) = local {
@@ -174,22 +174,23 @@ impl Builder<'_, '_> {
         }
     }
 
+    fn shared_in(&self, frame: &Frame<'a>) -> impl Iterator<Item = &'a SharedLocal> + use<'a> {
+        frame.analysis.shared_at(frame.position, self.job.options.trusts_constants)
+    }
+
     /// The slots in all frames that a closure can change, with the effect of doing so.
     pub fn shared_slots(&mut self) -> Vec<(usize, Effects)> {
         let frames = self.frames.iter().filter(|frame| !frame.is_replaced);
-        let in_scope = frames.flat_map(|frame| {
-            let locals = frame.analysis.shared.iter().filter(|local| local.scope.contains(&frame.position));
-            locals.map(|local| (frame.base + local.register, local.name))
-        });
+        let in_scope = frames
+            .flat_map(|frame| self.shared_in(frame).map(|local| (frame.base + local.register, local.name)));
         let locals: Vec<_> = in_scope.collect();
         locals.into_iter().map(|(slot, name)| (slot, self.variable_effect(name))).collect()
     }
 
     /// A shared local's first value is written before its scope starts, so it is stored here.
     pub fn store_shared(&mut self) {
-        let (position, base) = (self.frame().position, self.frame().base);
-        for local in self.frame().analysis.shared.iter().filter(|local| local.scope.contains(&position)) {
-            self.store_slot(base + local.register);
+        for local in self.shared_in(self.frame()) {
+            self.store_slot(self.frame().base + local.register);
         }
     }
 
