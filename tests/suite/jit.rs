@@ -87,3 +87,14 @@ fn leaves_extreme_functions_to_the_interpreter() {
         assert_eq!(printed, "1000\n");
     }
 }
+
+#[test]
+fn removed_allocations_alone_lead_to_a_major_collection() {
+    let code = "local weak, old, turns = setmetatable({}, { __mode = 'v' }), {}, 0
+        weak[1] = old
+        collectgarbage()
+        old = nil
+        while weak[1] and turns < 1e8 do turns = turns + 1 local _ = {} end
+        print(weak[1])";
+    assert_eq!(run(support::JIT_EAGER, &[], code).1, "nil\n");
+}

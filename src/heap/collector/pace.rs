@@ -37,6 +37,8 @@ pub struct Pace {
     /// The values of `allocated` when the last marking ended, and the last major marking.
     marked_at: Cell<usize>,
     major_at: Cell<usize>,
+    /// Bytes that compiled code has not had to allocate since the last major collection.
+    avoided: Cell<usize>,
     /// Bytes that survived the last major collection.
     baseline: Cell<usize>,
     /// Steps that the current marking has taken beyond what the heap's size explains.
@@ -88,6 +90,7 @@ impl Pace {
             stopped: Cell::new(false),
             collections: zero(),
             changes: zero(),
+            avoided: zero(),
             threads: zero(),
             marked_threads: zero(),
             ceiling: Cell::new(usize::MAX),
@@ -107,10 +110,11 @@ impl Pace {
     fn wants_major(&self) -> bool {
         let baseline = self.baseline.get().max(*NURSERY.start());
         let threshold = (baseline / 100).saturating_mul(self.pause.get().max(0) as usize);
+        let since_major = self.allocated.get().saturating_sub(self.major_at.get());
         // Marking takes time too, so it starts before the heap has reached the threshold.
         self.old_bytes() + self.old_bytes() / SPEED >= threshold
             || self.pause.get() <= 100
-            || self.allocated.get().saturating_sub(self.major_at.get()) > baseline * TURNOVER
+            || since_major.saturating_add(self.avoided.get()) > baseline * TURNOVER
     }
 
     fn nursery(&self) -> usize {
@@ -165,7 +169,7 @@ impl Heap {
     #[cfg(jit)]
     pub fn count_avoided(&self, bytes: usize) {
         self.pace.next_step.set(self.pace.next_step.get().saturating_sub(bytes));
-        self.pace.major_at.set(self.pace.major_at.get().saturating_sub(bytes));
+        self.pace.avoided.set(self.pace.avoided.get().saturating_add(bytes));
         self.count_allocation(0);
     }
 
@@ -225,6 +229,7 @@ impl Heap {
             pace.overtime.set(0);
             if self.collector.major.get() {
                 pace.major_at.set(pace.allocated.get());
+                pace.avoided.set(0);
             }
         }
         0
