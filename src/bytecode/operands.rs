@@ -27,6 +27,7 @@ impl Registers {
     }
 
     /// Those that lie in a frame of this size.
+    #[cfg(jit)]
     pub fn within(self, frame_size: u16) -> std::ops::Range<u16> {
         self.start..self.end.min(frame_size)
     }

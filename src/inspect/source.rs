@@ -19,6 +19,7 @@ pub enum Failure {
     /// The message that loading gives, and the offset of the token at fault if there is one.
     Syntax {
         message: List<u8>,
+        #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command shows the place"))]
         offset: Option<usize>,
     },
 }

@@ -37,6 +37,7 @@ const BUILT_IN_MODULES: &[(&str, &Builtin)] =
     &[("perilune.inspect", builtin!(inspect::open)), ("perilune.special", builtin!(special::open))];
 
 /// `luaL_openlibs`.
+#[cfg(feature = "capi")]
 pub fn open_all(stack: Stack) -> LuaResult<()> {
     LIBRARIES.iter().try_for_each(|&(name, open)| open_library(stack, name, open))
 }

@@ -13,7 +13,7 @@ const KEPT: [(&str, &[&str]); 2] = [
     ("package", &["loaded", "loaders", "preload", "seeall"]),
 ];
 
-/// Takes the place of [`super::open_all`]. After that, it takes away what the sandbox lacks.
+/// Takes the place of `luaL_openlibs`. After that, it takes away what the sandbox lacks.
 pub fn open(stack: Stack) -> LuaResult<()> {
     let (vm, globals) = (stack.vm, stack.thread.globals.get());
     let mut libraries = LIBRARIES.iter().filter(|(name, _)| !LEFT_OUT.contains(name));

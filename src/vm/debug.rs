@@ -7,7 +7,7 @@ use super::frames::Frame;
 use super::{Buffer, LuaResult};
 use crate::bytecode::{Instruction, Opcode};
 use crate::chunk_name::{self, RUNTIME_WIDTH};
-use crate::heap::{Gc, LuaString, StackOffset, Thread, Value};
+use crate::heap::{Gc, LuaString, Thread, Value};
 
 /// A traceback shows this many levels at its start, and this many at its end.
 const FIRST_LEVELS: usize = 12;
@@ -87,13 +87,15 @@ impl Level {
     }
 
     /// For `DebugRecord::i_ci`.
+    #[cfg(feature = "capi")]
     pub fn token(self) -> i32 {
         self.frame().map_or(0, |frame| frame.base.0 as i32)
     }
 
     /// A token of a call that has ended gives `Replaced`.
+    #[cfg(feature = "capi")]
     pub fn from_token(thread: Gc<Thread>, token: i32) -> Self {
-        let base = StackOffset(token as usize);
+        let base = crate::heap::StackOffset(token as usize);
         let frame = Frame::all(thread).take_while(|frame| token > 0 && frame.base >= base).last();
         frame.filter(|frame| frame.base == base).map_or(Self::Replaced, Self::Frame)
     }

@@ -53,6 +53,7 @@ pub use frames::Frame;
 pub use guard::from_c;
 pub use hooks::{DebugRecord, HookEvent, HookFunction};
 pub use operations::{Arithmetic, address_of};
+#[cfg(feature = "cli")]
 pub use profiler::Profile;
 pub use special::Special;
 pub use stack::Stack;
