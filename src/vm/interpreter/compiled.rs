@@ -4,15 +4,15 @@
 //! convention says to. Whoever starts a chain of handlers saves them with [`call_saving`].
 
 pub use super::branches::IPAIRS_POSITION;
+pub use super::dispatch::fuse;
 pub use super::machine::Handler;
 pub use super::natives::native_handlers;
 pub use super::slow::record_layout;
-pub use super::table::fuse;
 pub use super::variables::instantiate;
 
+use super::dispatch::{HANDLERS, STOPS};
 use super::machine::{Dispatch, Exit, Machine, Next, handler};
 use super::slow;
-use super::table::{HANDLERS, STOPS};
 use crate::bytecode::Opcode;
 use crate::heap::Slots;
 use crate::jit::Jit;

@@ -11,16 +11,16 @@ mod branches;
 mod calls;
 #[cfg(jit)]
 pub mod compiled;
+mod dispatch;
 mod intrinsics;
 mod machine;
 mod natives;
 mod slow;
-mod table;
 mod tables;
 mod variables;
 
+pub use dispatch::fuse;
 pub use machine::Exit;
-pub use table::fuse;
 
 use super::link::{Continuation, Pc};
 use super::{Stack, Vm};
@@ -32,14 +32,15 @@ use machine::Dispatch;
 #[inline(always)]
 pub fn run(vm: &Vm, mut pc: Pc) -> Exit {
     if cfg!(threaded) {
-        let (handler, base) = (table::HANDLERS.at(pc.handler), vm.running().base.get());
+        let (handler, base) = (dispatch::HANDLERS.at(pc.handler), vm.running().base.get());
         #[cfg(jit)]
-        return compiled::call_saving(handler, pc, base, vm, Dispatch(&table::HANDLERS));
+        return compiled::call_saving(handler, pc, base, vm, Dispatch(&dispatch::HANDLERS));
         #[cfg(not(jit))]
-        return handler(pc, base, vm, Dispatch(&table::HANDLERS));
+        return handler(pc, base, vm, Dispatch(&dispatch::HANDLERS));
     }
     loop {
-        let exit = table::HANDLERS.at(pc.handler)(pc, vm.running().base.get(), vm, Dispatch(&table::STOPS));
+        let exit =
+            dispatch::HANDLERS.at(pc.handler)(pc, vm.running().base.get(), vm, Dispatch(&dispatch::STOPS));
         match exit.pc() {
             Ok(next) if exit != Exit::DONE && !vm.running().has_hook() => pc = next,
             _ => return exit,
@@ -62,9 +63,12 @@ pub fn step(stack: Stack, pc: Pc) -> Exit {
         Opcode::Continue if pc.continuation() == Some(Continuation::Host) => Exit::DONE,
         Opcode::Continue => slow::continue_after_call(stack, pc).into(),
         Opcode::VarargSelect => slow::vararg(stack, pc).into(),
-        opcode => {
-            table::HANDLERS.at(opcode as u8)(pc, stack.thread.base.get(), stack.vm, Dispatch(&table::STOPS))
-        }
+        opcode => dispatch::HANDLERS.at(opcode as u8)(
+            pc,
+            stack.thread.base.get(),
+            stack.vm,
+            Dispatch(&dispatch::STOPS),
+        ),
     }
 }
 
