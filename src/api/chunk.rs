@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::context::Context;
 use super::{Error, ErrorContext, FromLuaMulti, Function, IntoLuaMulti, Lua, Result, Table};
 use crate::compiler::{DUMP_MARK, Input};
+use crate::syntax::BYTE_ORDER_MARK;
 
 /// Something that [`Lua::load`] takes: text, bytes, or the path of a file.
 pub trait AsChunk {
@@ -104,7 +105,7 @@ impl Lua {
 
 /// Source text keeps the end of a `#!` line, so that its line numbers stay right.
 fn without_preamble(source: &[u8]) -> &[u8] {
-    let source = source.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(source);
+    let source = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source);
     if !source.starts_with(b"#!") {
         return source;
     }

@@ -7,6 +7,7 @@ use super::system::{OsError, c_string, standard_stream};
 use crate::c_text::before_zero;
 use crate::compiler::{DUMP_MARK, Input, Reader, ReaderFailed};
 use crate::heap::{Closure, Gc, LuaString, Value};
+use crate::syntax::BYTE_ORDER_MARK;
 use crate::vm::{Builtin, LuaResult, Raised, Stack, Status, builtin};
 
 pub const FUNCTIONS: &[(&str, &Builtin)] = &[
@@ -121,7 +122,7 @@ impl FileReader<'_> {
 
     /// Drops a first line that starts with `#`. Source text keeps the line's end, for its count.
     fn skip_shebang(&mut self) -> LuaResult<()> {
-        if !matches!(self.piece(), [b'#', ..] | [0xEF, 0xBB, 0xBF, b'#', ..]) {
+        if !self.piece().strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.piece()).starts_with(b"#") {
             return Ok(());
         }
         while !self.piece.is_empty() {
